@@ -1,0 +1,110 @@
+# Every package is built by "make" and laid out by "make install": see docs/install.md.
+
+CARGO ?= cargo
+BINARY ?= $(or $(CARGO_TARGET_DIR),target)/$(addsuffix /,$(CARGO_BUILD_TARGET))release/healthbox
+VERSION := $(shell sed -n '/^version = /{s/.*"\(.*\)"/\1/p;q;}' Cargo.toml)
+TARBALL := dist/healthbox-$(VERSION).tar.gz
+
+prefix = /usr/local
+bindir = $(prefix)/bin
+sbindir = $(prefix)/sbin
+libexecdir = $(prefix)/libexec
+datadir = $(prefix)/share
+mandir = $(datadir)/man
+docdir = $(datadir)/doc/healthbox
+unitdir = $(prefix)/lib/systemd/system
+bashdir = $(datadir)/bash-completion/completions
+fishdir = $(datadir)/fish/vendor_completions.d
+zshdir = $(datadir)/zsh/site-functions
+
+SERVICE_APPLETS := sd-healthcheck health-probe sd-notify-test
+DATA := install -D -m 644
+
+.PHONY: build test check lint demo test-boot test-stress test-packages bench version clean
+.PHONY: install install-healthbox install-healthbox-boot dist deb packages obs
+
+build:
+	$(CARGO) build --release --locked
+
+test:
+	$(CARGO) test --locked
+
+# What package builds run: it needs only the binary and a shell.
+check:
+	tests/packages/smoke --binary "$(BINARY)"
+
+lint:
+	$(CARGO) fmt --check
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --all-targets --no-default-features -- -D warnings
+	scripts/shell-scripts | xargs -d '\n' shellcheck --external-sources --source-path=SCRIPTDIR
+	mandoc -Tlint -Wwarning man/*
+
+demo:
+	examples/demo.sh
+
+test-boot:
+	tests/boot/run
+
+test-stress:
+	tests/stress/run
+
+test-packages:
+	tests/packages/run
+
+bench:
+	benches/run
+
+version:
+	@echo $(VERSION)
+
+clean:
+	$(CARGO) clean
+	rm -rf dist
+
+install: install-healthbox install-healthbox-boot
+
+# $(call link_applet,NAME,DIR). Links are relative, so they also hold under DESTDIR.
+define link_applet
+install -d "$(DESTDIR)$2" "$(DESTDIR)$(bashdir)" "$(DESTDIR)$(fishdir)"
+ln -sfn "$$(realpath -sm --relative-to="$2" "$(bindir)/healthbox")" "$(DESTDIR)$2/$1"
+ln -sfn healthbox "$(DESTDIR)$(bashdir)/$1"
+ln -sfn healthbox.fish "$(DESTDIR)$(fishdir)/$1.fish"
+
+endef
+
+install-healthbox:
+	install -D -m 755 "$(BINARY)" "$(DESTDIR)$(bindir)/healthbox"
+	$(foreach applet,$(SERVICE_APPLETS),$(call link_applet,$(applet),$(bindir)))
+	$(DATA) -t "$(DESTDIR)$(mandir)/man1" $(patsubst %,man/%.1,healthbox $(SERVICE_APPLETS))
+	$(DATA) completions/healthbox.bash "$(DESTDIR)$(bashdir)/healthbox"
+	$(DATA) completions/healthbox.fish "$(DESTDIR)$(fishdir)/healthbox.fish"
+	$(DATA) completions/healthbox.zsh "$(DESTDIR)$(zshdir)/_healthbox"
+	$(DATA) -t "$(DESTDIR)$(docdir)/examples" systemd/example.service
+
+# The configuration is read from /etc whatever the prefix, and is never overwritten.
+install-healthbox-boot:
+	$(call link_applet,health-checker,$(sbindir))
+	install -d "$(DESTDIR)$(unitdir)" "$(DESTDIR)$(libexecdir)/health-checker" \
+		"$(DESTDIR)/etc/health-checker.conf.d"
+	sed 's|/usr/sbin/health-checker|$(sbindir)/health-checker|' systemd/health-checker.service \
+		>"$(DESTDIR)$(unitdir)/health-checker.service"
+	chmod 644 "$(DESTDIR)$(unitdir)/health-checker.service"
+	for file in health-checker.conf kernel/tries; do \
+		[ -e "$(DESTDIR)/etc/$$file" ] || $(DATA) "etc/$$file" "$(DESTDIR)/etc/$$file" || exit; \
+	done
+	$(DATA) -t "$(DESTDIR)$(mandir)/man5" man/health-checker.conf.5
+	$(DATA) -t "$(DESTDIR)$(mandir)/man8" man/health-checker.8
+
+dist:
+	scripts/dist $(TARBALL)
+
+# Both debs, quickly, from the binary that "make" built on this machine.
+deb: build
+	scripts/host-deb "$(BINARY)" dist
+
+obs: dist
+	obs/stage $(TARBALL) "$(or $(CHECKOUT),dist/obs)"
+
+packages: dist
+	scripts/packages $(TARBALL) dist
