@@ -1,0 +1,212 @@
+//! Running a program to a deadline: a check, a hook or a system tool.
+
+use std::ffi::{CStr, CString, OsStr};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::unistd::pipe2;
+
+use super::{Failure, Outcome, judge};
+use crate::sys::process::{Child, Stream};
+use crate::sys::{signals, wait};
+
+/// Of a check's output we keep the end, which is where the reason usually is.
+const KEPT_OUTPUT: usize = 16 << 10;
+const LONGEST_ANSWER: usize = 4 << 20;
+/// How long a killed process gets to become a zombie that we can reap.
+const DYING: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Command {
+    argv: Vec<CString>,
+    env: &'static [&'static CStr],
+    input: Option<Vec<u8>>,
+}
+
+pub struct Finished {
+    pub outcome: Outcome,
+    pub output: String,
+}
+
+impl From<Outcome> for Finished {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            output: String::new(),
+        }
+    }
+}
+
+impl Command {
+    /// A program, by path or on `$PATH`, and its arguments. As in C, a word ends at a NUL.
+    pub fn new<A: AsRef<OsStr>>(
+        program: impl AsRef<OsStr>,
+        args: impl IntoIterator<Item = A>,
+    ) -> Self {
+        fn c_string(word: impl AsRef<OsStr>) -> CString {
+            let bytes = [word.as_ref().as_bytes(), b"\0"].concat();
+            CStr::from_bytes_until_nul(&bytes)
+                .unwrap_or_default()
+                .to_owned()
+        }
+        let argv = [c_string(program)]
+            .into_iter()
+            .chain(args.into_iter().map(c_string));
+        Self {
+            argv: argv.collect(),
+            env: &[],
+            input: None,
+        }
+    }
+
+    pub fn shell(script: impl AsRef<OsStr>) -> Self {
+        Self::new("/bin/sh", ["-c".as_ref(), script.as_ref()])
+    }
+
+    pub fn with_env(self, env: &'static [&'static CStr]) -> Self {
+        Self { env, ..self }
+    }
+
+    pub fn with_input(self, input: impl Into<Vec<u8>>) -> Self {
+        Self {
+            input: Some(input.into()),
+            ..self
+        }
+    }
+
+    /// Starts it with our own standard output and error.
+    pub(super) fn spawn(&self) -> Result<Child, Failure> {
+        self.spawn_with([Stream::Null, Stream::Ours, Stream::Ours])
+    }
+
+    /// Runs it, and keeps the end of what it writes to standard output and error.
+    pub fn run(&self, deadline: Instant) -> Finished {
+        self.capture(deadline, true, KEPT_OUTPUT)
+    }
+
+    /// Runs it for its standard output.
+    pub fn ask(&self, deadline: Instant) -> Finished {
+        self.capture(deadline, false, LONGEST_ANSWER)
+    }
+
+    fn capture(&self, deadline: Instant, with_errors: bool, limit: usize) -> Finished {
+        let (child, mut tail) = match self.spawn_piped(with_errors, limit) {
+            Ok(started) => started,
+            Err(failure) => return Err(failure).into(),
+        };
+        let outcome = attend(&child, &mut tail, deadline);
+        drop(child);
+        // Only what is in the pipe now: a stray process may hold it open for ever.
+        tail.read_some();
+        Finished {
+            outcome,
+            output: tail.into_text(),
+        }
+    }
+
+    fn spawn_piped(&self, with_errors: bool, limit: usize) -> Result<(Child, Tail), Failure> {
+        if signals::told_to_stop() {
+            return Err(Failure::Interrupted);
+        }
+        let input = self
+            .input
+            .as_deref()
+            .map(as_file)
+            .transpose()
+            .map_err(Failure::trouble)?;
+        let (reader, writer) = pipe2(OFlag::O_CLOEXEC).map_err(Failure::trouble)?;
+        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map_err(Failure::trouble)?;
+
+        let pipe = Stream::To(writer.as_fd());
+        let child = self.spawn_with([
+            input
+                .as_ref()
+                .map_or(Stream::Null, |file| Stream::To(file.as_fd())),
+            pipe,
+            if with_errors { pipe } else { Stream::Null },
+        ])?;
+        Ok((
+            child,
+            Tail {
+                pipe: Some(reader.into()),
+                bytes: Vec::new(),
+                limit,
+            },
+        ))
+    }
+
+    fn spawn_with(&self, streams: [Stream; 3]) -> Result<Child, Failure> {
+        Child::spawn(&self.argv, self.env, streams).map_err(|error| {
+            Failure::doing(
+                format_args!("cannot start {}", self.argv[0].to_string_lossy()),
+                error,
+            )
+        })
+    }
+}
+
+/// A file rather than a pipe, so that a program which never reads cannot block us.
+fn as_file(input: &[u8]) -> io::Result<File> {
+    let file = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all_at(input, 0)?;
+    Ok(file)
+}
+
+fn attend(child: &Child, tail: &mut Tail, deadline: Instant) -> Outcome {
+    let exited = child.exit_fd().map_err(Failure::trouble)?;
+    let failure = loop {
+        wait::readable(
+            tail.fd().into_iter().chain([exited.as_fd()]),
+            Some(deadline),
+        );
+        if let Some(exit) = child.try_wait() {
+            return judge(exit);
+        }
+        if signals::told_to_stop() {
+            break Failure::Interrupted;
+        }
+        if Instant::now() >= deadline {
+            break Failure::TimedOut;
+        }
+        tail.read_some();
+    };
+    child.kill();
+    wait::readable([exited.as_fd()], Some(Instant::now() + DYING));
+    child.try_wait();
+    Err(failure)
+}
+
+/// The last `limit` bytes from a pipe.
+struct Tail {
+    pipe: Option<File>,
+    bytes: Vec<u8>,
+    limit: usize,
+}
+
+impl Tail {
+    fn fd(&self) -> Option<BorrowedFd<'_>> {
+        self.pipe.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Reads at most a pipeful, so that endless output cannot keep us from the clock.
+    fn read_some(&mut self) {
+        const PIPEFUL: u64 = 64 << 10;
+        let Some(pipe) = &self.pipe else { return };
+        let read = pipe.take(PIPEFUL).read_to_end(&mut self.bytes);
+        if read.is_ok_and(|count| (count as u64) < PIPEFUL) {
+            self.pipe = None;
+        }
+        self.bytes
+            .drain(..self.bytes.len().saturating_sub(self.limit));
+    }
+
+    fn into_text(self) -> String {
+        String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+}

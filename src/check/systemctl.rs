@@ -1,0 +1,36 @@
+//! Questions to the service manager.
+
+use std::time::Instant;
+
+use super::{Command, Failure};
+
+/// The `Key=value` lines of `systemctl show`.
+pub struct Properties(String);
+
+impl Properties {
+    /// Empty if this version of systemd does not have the property.
+    pub fn get(&self, key: &str) -> &str {
+        let mut lines = self.0.lines().filter_map(|line| line.split_once('='));
+        lines
+            .find(|(name, _)| *name == key)
+            .map_or("", |(_, value)| value)
+    }
+}
+
+/// Properties of a unit, or of the manager itself. `keys` is separated by commas.
+pub fn show(unit: Option<&str>, keys: &str, deadline: Instant) -> Result<Properties, Failure> {
+    let property = format!("--property={keys}");
+    let args: Vec<_> = ["show", &property, "--"].into_iter().chain(unit).collect();
+    ask(&args, deadline).map(Properties)
+}
+
+/// A manager that cannot be asked is our trouble, not a fault of the unit in question.
+pub fn ask(args: &[&str], deadline: Instant) -> Result<String, Failure> {
+    let finished = Command::new("systemctl", args).ask(deadline);
+    match finished.outcome {
+        Ok(()) => Ok(finished.output),
+        Err(Failure::Unhealthy(cause)) => Err(Failure::Trouble(cause)),
+        Err(Failure::Ended(exit)) => Err(Failure::Trouble(format!("systemctl {exit}"))),
+        Err(other) => Err(other),
+    }
+}

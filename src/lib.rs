@@ -1,0 +1,19 @@
+//! The inside of the `healthbox` binary, as a library for its own tests. Not a stable API.
+//!
+//! Imports point down this list, never up; `docs/architecture.md` has the map.
+
+pub mod applets;
+
+pub mod supervise;
+
+pub mod check;
+pub mod notify;
+
+pub mod cli;
+pub mod logger;
+
+#[allow(unsafe_code)]
+pub mod sys;
+
+pub mod duration;
+pub mod text;

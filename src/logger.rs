@@ -1,0 +1,93 @@
+//! The `log` back end: standard error, and syslog for the applet that asks for it.
+
+use std::os::unix::net::UnixDatagram;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use log::{Level, LevelFilter, Log, Metadata, Record};
+use syslog::{Facility, Formatter3164, LogFormat, Severity};
+
+use crate::sys::output;
+use crate::{cli, text};
+
+const LONGEST_LINE: usize = 2000;
+const SYSLOG_PATIENCE: Duration = Duration::from_millis(500);
+
+struct Logger {
+    name: OnceLock<&'static str>,
+    syslog: Mutex<Option<UnixDatagram>>,
+}
+
+static LOGGER: Logger = Logger {
+    name: OnceLock::new(),
+    syslog: Mutex::new(None),
+};
+
+pub fn init() {
+    let _ = log::set_logger(&LOGGER);
+    log::set_max_level(LevelFilter::Info);
+}
+
+pub fn set_name(applet: &'static str) {
+    let _ = LOGGER.name.set(applet);
+}
+
+/// Sends lines to syslog too, if the machine has one.
+///
+/// The socket is our own because the syslog crate's blocks, and falls back to the network.
+pub fn use_syslog() {
+    let connected = UnixDatagram::unbound().and_then(|socket| {
+        socket.set_write_timeout(Some(SYSLOG_PATIENCE))?;
+        socket.connect("/dev/log")?;
+        Ok(socket)
+    });
+    *LOGGER.syslog.lock().unwrap_or_else(PoisonError::into_inner) = connected.ok();
+}
+
+impl Logger {
+    fn send_to_syslog(&self, name: &str, level: Level, line: &str) -> bool {
+        let mut syslog = self.syslog.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(socket) = syslog.as_ref() else {
+            return false;
+        };
+        let formatter = Formatter3164 {
+            facility: Facility::LOG_USER,
+            hostname: None,
+            process: name.to_owned(),
+            pid: std::process::id(),
+        };
+        let severity = match level {
+            Level::Error => Severity::LOG_CRIT,
+            Level::Warn => Severity::LOG_WARNING,
+            _ => Severity::LOG_INFO,
+        };
+        let mut datagram = Vec::new();
+        let sent = formatter.format(&mut datagram, severity, line).is_ok()
+            && socket.send(&datagram).is_ok();
+        if !sent {
+            // A stalled daemon costs one wait, not one a line.
+            *syslog = None;
+        }
+        sent
+    }
+}
+
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.target().starts_with(cli::PROGRAM)
+    }
+
+    fn log(&self, record: &Record) {
+        if !self.enabled(record.metadata()) {
+            return;
+        }
+        let name = self.name.get().unwrap_or(&cli::PROGRAM);
+        let line = text::one_line(&record.args().to_string(), LONGEST_LINE);
+        // Under systemd both ways end in the journal.
+        if !(self.send_to_syslog(name, record.level(), &line) && output::stderr_is_journal()) {
+            output::eprint(&format!("{name}: {line}\n"));
+        }
+    }
+
+    fn flush(&self) {}
+}

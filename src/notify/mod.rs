@@ -1,0 +1,3 @@
+//! The sd_notify(3) protocol.
+
+pub mod send;

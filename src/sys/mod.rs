@@ -1,0 +1,10 @@
+//! Processes, signals, descriptors and durable files. The only unsafe code.
+
+pub mod clock;
+pub mod files;
+pub mod mounts;
+pub mod output;
+pub mod process;
+pub mod service;
+pub mod signals;
+pub mod wait;

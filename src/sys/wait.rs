@@ -1,0 +1,36 @@
+//! Sleeping until a descriptor is readable or a deadline has come.
+
+use std::os::fd::BorrowedFd;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
+
+use super::signals;
+
+/// May return early, so callers look at their sources and the clock again.
+/// A stop request ends the wait too; see [`signals::watch_for_stop`].
+pub fn readable<'fd>(fds: impl IntoIterator<Item = BorrowedFd<'fd>>, until: Option<Instant>) {
+    let mut polled: Vec<_> = (fds.into_iter().chain(signals::stop_fd()))
+        .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+        .collect();
+    // A 32-bit time_t cannot hold every deadline.
+    let timeout = until.map(|until| {
+        until
+            .saturating_duration_since(Instant::now())
+            .min(Duration::from_secs(1 << 30))
+    });
+    match ppoll(&mut polled, timeout.map(Into::into), None) {
+        Ok(_) | Err(Errno::EINTR) => {}
+        // Out of memory or descriptors: carry on by looking often.
+        Err(_) => thread::sleep(Duration::from_millis(10)),
+    }
+}
+
+/// Sleeps until then, or until a stop request.
+pub fn until(then: Instant) {
+    while Instant::now() < then && !signals::told_to_stop() {
+        readable([], Some(then));
+    }
+}
