@@ -38,7 +38,7 @@ lint:
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked --all-targets --no-default-features -- -D warnings
 	scripts/shell-scripts | xargs -d '\n' shellcheck --external-sources --source-path=SCRIPTDIR
-	mandoc -Tlint -Wwarning man/*
+	mandoc -Tlint -Wstyle man/*
 
 demo:
 	examples/demo.sh
@@ -85,8 +85,7 @@ install-healthbox:
 # The configuration is read from /etc whatever the prefix, and is never overwritten.
 install-healthbox-boot:
 	$(call link_applet,health-checker,$(sbindir))
-	install -d "$(DESTDIR)$(unitdir)" "$(DESTDIR)$(libexecdir)/health-checker" \
-		"$(DESTDIR)/etc/health-checker.conf.d"
+	install -d "$(DESTDIR)$(unitdir)" "$(DESTDIR)$(libexecdir)/health-checker"
 	sed 's|/usr/sbin/health-checker|$(sbindir)/health-checker|' systemd/health-checker.service \
 		>"$(DESTDIR)$(unitdir)/health-checker.service"
 	chmod 644 "$(DESTDIR)$(unitdir)/health-checker.service"

@@ -1,0 +1,131 @@
+# One spec for openSUSE, Fedora and EL. "make dist" fills in the version.
+
+# A release build has no debugging information to split off.
+%global debug_package %{nil}
+# rustc cannot link the C parts of ring after GCC's link-time optimisation.
+%global _lto_cflags %{nil}
+%global layout prefix=%{_prefix} sbindir=%{_sbindir} libexecdir=%{_libexecdir} unitdir=%{_unitdir} mandir=%{_mandir} docdir=%{_docdir}/%{name}
+
+Name:           healthbox
+Version:        @VERSION@
+Release:        1%{?dist}
+Summary:        Health checks for systemd services
+# Ours, then those of the crates in the binary.
+License:        BSD-3-Clause AND Apache-2.0 AND ISC AND MIT
+Group:          System/Monitoring
+Source0:        %{name}-%{version}.tar.gz
+BuildRequires:  cargo >= 1.85
+BuildRequires:  gcc
+BuildRequires:  make
+BuildRequires:  rust >= 1.85
+BuildRequires:  systemd-rpm-macros
+Recommends:     ca-certificates
+# That package's versions are 1.x.
+Provides:       systemd-healthcheck = 2
+Obsoletes:      systemd-healthcheck < 2
+
+%description
+sd-healthcheck runs a service and turns a health check into systemd's
+readiness and watchdog messages. health-probe checks HTTP, gRPC, sockets,
+units and mounts. sd-notify-test tries a Type=notify program without systemd.
+
+This package has no unit, and starts nothing.
+
+%package boot
+Summary:        Boot health check with automatic rollback
+License:        BSD-3-Clause
+Group:          System/Boot
+Requires:       %{name} = %{version}-%{release}
+Requires:       systemd
+# Not a replacement: that package also has GRUB hooks and a dracut module.
+Conflicts:      health-checker
+%{?systemd_ordering}
+
+%description boot
+health-checker checks the machine as it starts. After a failure it retries,
+returns to the last boot entry or snapshot that worked, or stops.
+
+It does nothing until health-checker.service is enabled.
+
+%prep
+%setup -q
+
+%build
+# The cargo macros differ from one distribution to the next.
+export CARGO_HOME="$PWD/cargo-home" CARGO_NET_OFFLINE=true
+export CARGO_PROFILE_RELEASE_STRIP=symbols
+make build
+
+%install
+make install DESTDIR=%{buildroot} %{layout}
+install -m 644 -t %{buildroot}%{_docdir}/%{name} README.md CHANGELOG.md docs/*.md
+
+%check
+make check
+
+# Presets are applied on the first install. Nothing is ever started or restarted.
+%if 0%{?suse_version}
+%pre boot
+%service_add_pre health-checker.service
+
+%post boot
+%service_add_post health-checker.service
+
+%preun boot
+%service_del_preun health-checker.service
+
+%postun boot
+%service_del_postun_without_restart health-checker.service
+%else
+%post boot
+%systemd_post health-checker.service
+
+%preun boot
+%systemd_preun health-checker.service
+
+%postun boot
+%systemd_postun health-checker.service
+%endif
+
+%files
+%license LICENSE THIRD-PARTY-LICENSES
+%doc %{_docdir}/%{name}
+%{_bindir}/healthbox
+%{_bindir}/health-probe
+%{_bindir}/sd-healthcheck
+%{_bindir}/sd-notify-test
+%{_mandir}/man1/healthbox.1*
+%{_mandir}/man1/health-probe.1*
+%{_mandir}/man1/sd-healthcheck.1*
+%{_mandir}/man1/sd-notify-test.1*
+%dir %{_datadir}/bash-completion
+%dir %{_datadir}/bash-completion/completions
+%{_datadir}/bash-completion/completions/healthbox
+%{_datadir}/bash-completion/completions/health-probe
+%{_datadir}/bash-completion/completions/sd-healthcheck
+%{_datadir}/bash-completion/completions/sd-notify-test
+%dir %{_datadir}/fish
+%dir %{_datadir}/fish/vendor_completions.d
+%{_datadir}/fish/vendor_completions.d/healthbox.fish
+%{_datadir}/fish/vendor_completions.d/health-probe.fish
+%{_datadir}/fish/vendor_completions.d/sd-healthcheck.fish
+%{_datadir}/fish/vendor_completions.d/sd-notify-test.fish
+%dir %{_datadir}/zsh
+%dir %{_datadir}/zsh/site-functions
+%{_datadir}/zsh/site-functions/_healthbox
+
+%files boot
+%{_sbindir}/health-checker
+%{_unitdir}/health-checker.service
+%dir %{_libexecdir}/health-checker
+%config(noreplace) %{_sysconfdir}/health-checker.conf
+%dir %{_sysconfdir}/kernel
+%config(noreplace) %{_sysconfdir}/kernel/tries
+%{_mandir}/man5/health-checker.conf.5*
+%{_mandir}/man8/health-checker.8*
+%{_datadir}/bash-completion/completions/health-checker
+%{_datadir}/fish/vendor_completions.d/health-checker.fish
+
+%changelog
+* @RPM_DATE@ healthbox maintainers <maintainers@healthbox.example> - @VERSION@-1
+- Package healthbox @VERSION@.
