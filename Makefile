@@ -73,10 +73,13 @@ ln -sfn healthbox.fish "$(DESTDIR)$(fishdir)/$1.fish"
 
 endef
 
+install_pages = $(foreach page,$(wildcard $1),\
+	$(DATA) -t "$(DESTDIR)$(mandir)/man$(subst .,,$(suffix $(page)))" $(page) &&) true
+
 install-healthbox:
 	install -D -m 755 "$(BINARY)" "$(DESTDIR)$(bindir)/healthbox"
 	$(foreach applet,$(SERVICE_APPLETS),$(call link_applet,$(applet),$(bindir)))
-	$(DATA) -t "$(DESTDIR)$(mandir)/man1" $(patsubst %,man/%.1,healthbox $(SERVICE_APPLETS))
+	$(call install_pages,man/*.1)
 	$(DATA) completions/healthbox.bash "$(DESTDIR)$(bashdir)/healthbox"
 	$(DATA) completions/healthbox.fish "$(DESTDIR)$(fishdir)/healthbox.fish"
 	$(DATA) completions/healthbox.zsh "$(DESTDIR)$(zshdir)/_healthbox"
@@ -92,8 +95,7 @@ install-healthbox-boot:
 	for file in health-checker.conf kernel/tries; do \
 		[ -e "$(DESTDIR)/etc/$$file" ] || $(DATA) "etc/$$file" "$(DESTDIR)/etc/$$file" || exit; \
 	done
-	$(DATA) -t "$(DESTDIR)$(mandir)/man5" man/health-checker.conf.5
-	$(DATA) -t "$(DESTDIR)$(mandir)/man8" man/health-checker.8
+	$(call install_pages,man/*.5 man/*.8)
 
 dist:
 	scripts/dist $(TARBALL)
