@@ -4,6 +4,7 @@
 
 pub mod applets;
 
+pub mod manager;
 pub mod supervise;
 
 pub mod check;

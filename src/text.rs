@@ -18,14 +18,18 @@ pub fn one_line(text: &str, limit: usize) -> String {
             line.push('…');
             break;
         }
-        let noncharacter = matches!(c, '\u{fdd0}'..='\u{fdef}') || u32::from(c) & 0xfffe == 0xfffe;
         match c {
             '\t' => line.push(' '),
-            _ if c.is_control() || noncharacter => line.extend(c.escape_default()),
+            _ if c.is_control() || is_noncharacter(c) => line.extend(c.escape_default()),
             _ => line.push(c),
         }
     }
     line
+}
+
+/// Unicode's noncharacters, which systemd does not take for UTF-8.
+pub fn is_noncharacter(c: char) -> bool {
+    matches!(c, '\u{fdd0}'..='\u{fdef}') || u32::from(c) & 0xfffe == 0xfffe
 }
 
 /// Seconds since 1970, as `2027-01-02 13:37:46 UTC`.

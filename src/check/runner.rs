@@ -117,6 +117,8 @@ impl Runner {
 
     /// Gives up the attempt, and kills its processes.
     pub fn cancel(&mut self) {
-        self.attempt = None;
+        if let Some((Attempt::Process(child), _)) = self.attempt.take() {
+            child.kill();
+        }
     }
 }

@@ -1,3 +1,4 @@
 //! The sd_notify(3) protocol.
 
+pub mod receive;
 pub mod send;

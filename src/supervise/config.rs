@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use libc::c_int;
 
-use super::machine::{STOP_SIGNALS, Watch};
+use super::machine::{Role, Rules, STOP_SIGNALS};
+use super::pace::Watch;
 use crate::check::probe::Probe;
 use crate::check::{Check, Command};
 use crate::sys::signals;
@@ -77,6 +78,19 @@ impl Config {
                 .filter(names_us)
                 .collect(),
         })
+    }
+
+    pub fn rules(&self) -> Rules {
+        Rules {
+            watch: self.watch,
+            gate: if self.ready.is_some() {
+                Role::Ready
+            } else {
+                Role::Ordinary
+            },
+            stop_group: self.stop_group,
+            reload_signal: self.reload_signal,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use libc::c_int;
 
+use super::pace::{self, SHORTEST_PAUSE, Watch};
 use crate::notify::send::{self, Message, Watchdog};
 use crate::sys::process::Exit;
 use crate::sys::signals::Received;
@@ -15,20 +16,6 @@ pub const STOP_SIGNALS: [c_int; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT
 const CONT_FOLLOWS_WITHIN: Duration = Duration::from_secs(5);
 /// A service that leaves this early, content and unasked, has most likely daemonized.
 const INFANCY: Duration = Duration::from_secs(5);
-
-/// While readiness is awaited, the pause is this fraction of the wait so far, within bounds...
-const WAIT_PER_PAUSE: u32 = 25;
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// ...but long enough for the checks to stay under a tenth of a core.
-const PAUSE_PER_CPU_TIME: u32 = 12;
-
-/// The pauses between checks, when there is a watchdog to feed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Watch {
-    pub interval: Duration,
-    pub retry: Duration,
-}
 
 #[derive(Clone, Copy)]
 pub struct Rules {
@@ -160,6 +147,9 @@ impl Machine {
                 .is_some_and(|at| now - at < CONT_FOLLOWS_WITHIN);
         if is_stop {
             self.last_stop_signal = Some(now);
+        } else if signal.number == self.rules.reload_signal {
+            // Under Type=notify-reload the next CONT belongs to this signal.
+            self.last_stop_signal = None;
         }
         let mut actions = vec![if (is_stop || confirms_stop) && self.rules.stop_group {
             Action::SignalGroup(signal)
@@ -263,10 +253,9 @@ impl Machine {
         cpu_time: Duration,
         now: Instant,
     ) -> Option<Duration> {
-        let for_readiness = self.awaiting(role).map(|since| {
-            let pause = ((now - since) / WAIT_PER_PAUSE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-            pause.max(cpu_time * PAUSE_PER_CPU_TIME)
-        });
+        let for_readiness = self
+            .awaiting(role)
+            .map(|since| pace::for_readiness(now - since, cpu_time));
         let is_watched = role == Role::Ordinary && !matches!(self.phase, Phase::Starting { .. });
         let for_watchdog = (self.rules.watch.filter(|_| is_watched))
             .map(|watch| if passed { watch.interval } else { watch.retry });
@@ -300,6 +289,8 @@ impl Machine {
         let status = match (self.phase, self.trouble()) {
             (Phase::Starting { .. }, None) => "Starting".to_owned(),
             (Phase::Starting { .. }, Some(trouble)) => format!("Not ready {trouble}"),
+            // Nothing checks on it from here on.
+            (Phase::Running, None) if self.rules.watch.is_none() => "Ready".to_owned(),
             (Phase::Running, None) => "Healthy".to_owned(),
             (Phase::Running, Some(trouble)) => format!("Unhealthy {trouble}"),
             (Phase::Reloading { .. }, None) => "Reloading".to_owned(),
@@ -328,3 +319,6 @@ impl Machine {
         ))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -18,16 +18,18 @@ use crate::{duration, text};
 
 mod config;
 pub mod machine;
+mod pace;
 
 pub use config::Config;
 use config::TimedCheck;
-use machine::{Action, Checked, Event, Machine, Role, Rules};
+use machine::{Action, Checked, Event, Machine, Role};
 
 /// How soon a message is offered again to a manager that did not take it.
 const RESEND: Duration = Duration::from_millis(50);
 
 /// Runs the service to its end. An error means that it was never started.
 pub fn run(config: Config, command: &[OsString]) -> Result<Exit, String> {
+    let rules = config.rules();
     let cannot_start = |error| format!("cannot start: {}", text::os_error(&error));
     let signals = Signals::catch_all().map_err(cannot_start)?;
     let notifier = Notifier::new(config.manager).map_err(cannot_start)?;
@@ -37,22 +39,12 @@ pub fn run(config: Config, command: &[OsString]) -> Result<Exit, String> {
     service::hide_variables(|name| {
         config::is_private(name) || (has_sockets && name == "LISTEN_PIDFDID")
     });
-    let service = service::spawn(command, signals.inherited, config.pid_variables)?;
+    let service = service::spawn(command, |_| {}, signals.inherited, config.pid_variables)?;
     // The sockets are the service's alone, not ours or the checks'.
     service::close_activation_sockets(config.sockets);
     service::hide_variables(|name| has_sockets && name.as_encoded_bytes().starts_with(b"LISTEN_"));
     output::limit_patience(Duration::ZERO);
 
-    let rules = Rules {
-        watch: config.watch,
-        gate: if config.ready.is_some() {
-            Role::Ready
-        } else {
-            Role::Ordinary
-        },
-        stop_group: config.stop_group,
-        reload_signal: config.reload_signal,
-    };
     let checks = [config.ordinary].into_iter().chain(config.ready);
     let supervisor = Supervisor {
         machine: Machine::new(rules, Instant::now()),

@@ -7,4 +7,5 @@ pub mod output;
 pub mod process;
 pub mod service;
 pub mod signals;
+pub mod tree;
 pub mod wait;

@@ -3,7 +3,8 @@
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::process::ExitCode;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
 use std::sync::LazyLock;
 use std::{env, fmt, io};
 
@@ -15,7 +16,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::Mode;
 use nix::unistd::Pid;
 
-use super::signals;
+use super::{signals, tree};
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +37,15 @@ impl Exit {
                 signals::die_of(number);
                 (128 + number as u8).into()
             }
+        }
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        match status.signal() {
+            Some(number) => Self::Signal(number),
+            None => Self::Code(libc::WEXITSTATUS(status.into_raw()) as u8),
         }
     }
 }
@@ -124,14 +134,23 @@ impl Child {
         reap(self.pid.as_raw(), 0).map(|(_, exit)| exit)
     }
 
+    /// Kills a child that is still running, even the descendants that left its group, as those
+    /// of timeout(1) do.
     pub fn kill(&self) {
+        // Stopped, it can neither fork nor go on to its next command meanwhile.
+        signals::send(group(self.pid), libc::SIGSTOP);
+        tree::kill_descendants(self.pid);
+        self.kill_group();
+    }
+
+    fn kill_group(&self) {
         signals::send(group(self.pid), libc::SIGKILL);
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.kill();
+        self.kill_group();
     }
 }
 
@@ -145,15 +164,20 @@ pub fn reap_any() -> Option<(Pid, Exit)> {
     reap(-1, libc::__WNOTHREAD)
 }
 
-/// Not nix's waitpid, which loses the status of a child that a real-time signal killed.
+/// Reaps any one child, and tells whether it dumped core too. ECHILD means that none is left.
+pub fn reap_status() -> nix::Result<Option<(Pid, ExitStatus)>> {
+    wait_status(-1, 0)
+}
+
 fn reap(pid: libc::pid_t, flags: c_int) -> Option<(Pid, Exit)> {
+    let (pid, status) = wait_status(pid, flags).ok()??;
+    Some((pid, status.into()))
+}
+
+/// Not nix's waitpid, which loses the status of a child that a real-time signal killed.
+fn wait_status(pid: libc::pid_t, flags: c_int) -> nix::Result<Option<(Pid, ExitStatus)>> {
     let mut status = 0;
     // SAFETY: the pointer is to a live local.
-    let reaped = unsafe { libc::waitpid(pid, &mut status, flags | libc::WNOHANG) };
-    let exit = if libc::WIFSIGNALED(status) {
-        Exit::Signal(libc::WTERMSIG(status))
-    } else {
-        Exit::Code(libc::WEXITSTATUS(status) as u8)
-    };
-    (reaped > 0).then_some((Pid::from_raw(reaped), exit))
+    let reaped = Errno::result(unsafe { libc::waitpid(pid, &mut status, flags | libc::WNOHANG) })?;
+    Ok((reaped > 0).then(|| (Pid::from_raw(reaped), ExitStatus::from_raw(status))))
 }

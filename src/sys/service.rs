@@ -19,6 +19,7 @@ pub const EXIT_EXEC: u8 = 203;
 /// Each of `pid_variables` is set to the new process's ID. The error is fit for the user.
 pub fn spawn(
     command: &[OsString],
+    redirect: impl FnOnce(&mut Command),
     signals: Inherited,
     pid_variables: Vec<&'static CStr>,
 ) -> Result<Pid, String> {
@@ -32,6 +33,7 @@ pub fn spawn(
         signals.restore()
     };
     let mut service = Command::new(&command[0]);
+    redirect(&mut service);
     // SAFETY: the parent has one thread, so the child may allocate.
     unsafe { service.args(&command[1..]).pre_exec(prepare) };
     match service.spawn() {
@@ -57,6 +59,12 @@ pub fn hide_variables(hidden: impl Fn(&OsStr) -> bool) {
         // SAFETY: the process has one thread.
         unsafe { env::remove_var(name) };
     }
+}
+
+/// Sets a variable in our environment, and so in every child's.
+pub fn set_variable(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
+    // SAFETY: the process has one thread.
+    unsafe { env::set_var(name, value) };
 }
 
 /// Closes our copies of the descriptors that socket activation passed in.

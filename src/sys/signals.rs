@@ -65,12 +65,24 @@ pub fn send(target: Pid, number: c_int) {
 pub struct Inherited {
     mask: SigSet,
     child_was_ignored: bool,
+    pipe_was_ignored: bool,
 }
 
 impl Inherited {
+    /// What systemd gives a service: nothing blocked, and only PIPE ignored. This resets our own
+    /// dispositions, so call it after [`Signals::catch_all`].
+    pub fn as_from_systemd() -> Self {
+        (1..=libc::SIGRTMAX()).for_each(|number| set_ignored(number, false));
+        Self {
+            mask: SigSet::empty(),
+            child_was_ignored: false,
+            pipe_was_ignored: true,
+        }
+    }
+
     /// For use between fork and exec.
     pub(super) fn restore(&self) -> io::Result<()> {
-        set_ignored(libc::SIGPIPE, PIPE_WAS_IGNORED.load(Ordering::Relaxed));
+        set_ignored(libc::SIGPIPE, self.pipe_was_ignored);
         set_ignored(libc::SIGCHLD, self.child_was_ignored);
         Ok(self.mask.thread_set_mask()?)
     }
@@ -88,6 +100,7 @@ impl Signals {
         let inherited = Inherited {
             mask: SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
             child_was_ignored: is_ignored(libc::SIGCHLD),
+            pipe_was_ignored: PIPE_WAS_IGNORED.load(Ordering::Relaxed),
         };
         keep_exit_statuses();
         let fd = SignalFd::with_flags(&SigSet::all(), FLAGS)?;
