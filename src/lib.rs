@@ -4,6 +4,7 @@
 
 pub mod applets;
 
+pub mod boot;
 pub mod manager;
 pub mod supervise;
 

@@ -10,6 +10,9 @@ use syslog::{Facility, Formatter3164, LogFormat, Severity};
 use crate::sys::output;
 use crate::{cli, text};
 
+/// The log target for a line that is the program's result, and so belongs on standard output.
+pub const RESULT: &str = "healthbox result";
+
 const LONGEST_LINE: usize = 2000;
 const SYSLOG_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -85,7 +88,10 @@ impl Log for Logger {
         let line = text::one_line(&record.args().to_string(), LONGEST_LINE);
         // Under systemd both ways end in the journal.
         if !(self.send_to_syslog(name, record.level(), &line) && output::stderr_is_journal()) {
-            output::eprint(&format!("{name}: {line}\n"));
+            match record.target() {
+                RESULT => output::print(&format!("{line}\n")),
+                _ => output::eprint(&format!("{name}: {line}\n")),
+            }
         }
     }
 

@@ -12,6 +12,10 @@ use healthbox::sys::process::Exit;
 
 const APPLETS: &[Applet] = &[
     Applet {
+        name: "health-checker",
+        main: applets::health_checker::main,
+    },
+    Applet {
         name: "health-probe",
         main: applets::health_probe::main,
     },

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use crate::cli;
 
+pub mod health_checker;
 pub mod health_probe;
 pub mod healthbox;
 pub mod sd_healthcheck;

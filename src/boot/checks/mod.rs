@@ -1,0 +1,184 @@
+//! The checks of a boot: plugins, stock checks and declared ones, in one model.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::config::{CheckSettings, Config, Test};
+use super::report::Source;
+use crate::check::{Check, Command, Examine, Failure};
+use crate::sys::process::Exit;
+
+mod plugins;
+mod retry;
+mod schedule;
+mod stock;
+
+pub use retry::Clock;
+pub use schedule::run;
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(60);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Item {
+    pub name: String,
+    origin: Origin,
+    /// An error if the check cannot be tried at all.
+    check: Result<Check, Withheld>,
+    /// What the last resort runs.
+    pub stop: Option<Command>,
+    required: bool,
+    wait: Duration,
+    pub timeout: Option<Duration>,
+    /// A shorter limit for each attempt, so that one lost packet does not use up the time-out.
+    attempt_timeout: Option<Duration>,
+}
+
+enum Origin {
+    Plugin(PathBuf),
+    Stock,
+    /// Without a test if the settings for it could not be read.
+    Declared(Option<Test>),
+}
+
+enum Withheld {
+    NeedsRoot,
+    BadSettings,
+}
+
+pub struct Suite {
+    pub items: Vec<Item>,
+    pub mistakes: Vec<String>,
+}
+
+impl Suite {
+    /// `plugin_dir` takes the place of the installed plugins.
+    pub fn gather(config: &Config, plugin_dir: Option<&Path>) -> Self {
+        let mut mistakes = config.mistakes.clone();
+        let mut items = plugins::find(plugin_dir, &mut mistakes);
+        items.extend(stock::applicable());
+
+        let mut unclaimed = config.checks.clone();
+        items.retain_mut(|item| {
+            let key = item.settings_key();
+            unclaimed.remove(&key);
+            config
+                .checks
+                .get(&key)
+                .is_none_or(|settings| item.adjust(settings))
+        });
+        for (key, settings) in unclaimed {
+            if settings.test.is_some() || settings.has_mistake {
+                let mut item = Item::new(
+                    &settings.name,
+                    Origin::Declared(None),
+                    Err(Withheld::BadSettings),
+                );
+                if item.adjust(&settings) {
+                    items.push(item);
+                }
+            } else if !settings.disabled && !stock::is_known(&key) && plugin_dir.is_none() {
+                let CheckSettings { origin, name, .. } = settings;
+                log::warn!(
+                    "{origin}: there is no check named {name}; to declare one, add Probe= or Command="
+                );
+            }
+        }
+        Self { items, mistakes }
+    }
+}
+
+impl Item {
+    fn new(name: &str, origin: Origin, check: Result<Check, Withheld>) -> Self {
+        let wait = if matches!(origin, Origin::Plugin(_)) {
+            Duration::ZERO
+        } else {
+            DEFAULT_WAIT
+        };
+        let name = name.to_owned();
+        Self {
+            name,
+            origin,
+            check,
+            stop: None,
+            required: true,
+            wait,
+            timeout: None,
+            attempt_timeout: None,
+        }
+    }
+
+    fn settings_key(&self) -> String {
+        match &self.origin {
+            Origin::Plugin(path) => path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .to_lowercase(),
+            Origin::Stock | Origin::Declared(_) => self.name.to_lowercase(),
+        }
+    }
+
+    /// Returns whether the check is still wanted.
+    fn adjust(&mut self, settings: &CheckSettings) -> bool {
+        if let Some(test) = &settings.test {
+            let (check, attempt_timeout) = match test {
+                Test::Command { script, .. } => (Check::Command(Command::shell(script)), None),
+                Test::Probe(probe) => {
+                    let check = Check::BuiltIn(Arc::clone(probe) as Arc<dyn Examine>);
+                    (check, probe.timeout.or(Some(PROBE_TIMEOUT)))
+                }
+            };
+            let declared = Self::new(
+                &self.name,
+                Origin::Declared(settings.test.clone()),
+                Ok(check),
+            );
+            *self = Self {
+                stop: self.stop.take(),
+                attempt_timeout,
+                ..declared
+            };
+        }
+        if settings.has_mistake {
+            self.check = Err(Withheld::BadSettings);
+        }
+        self.required = !settings.optional;
+        self.wait = settings.wait.unwrap_or(self.wait);
+        self.timeout = settings.timeout;
+        !settings.disabled
+    }
+
+    fn source(&self) -> Source {
+        match self.origin {
+            Origin::Plugin(_) => Source::Plugin,
+            Origin::Stock => Source::Stock,
+            Origin::Declared(_) => Source::Declared,
+        }
+    }
+
+    /// As the log has it. Other people's tests match this form for plugins.
+    fn label(&self) -> String {
+        match &self.origin {
+            Origin::Plugin(path) => format!("\"{} check\"", path.display()),
+            Origin::Stock | Origin::Declared(_) => format!("check \"{}\"", self.name),
+        }
+    }
+
+    /// A slip in how the check was written, which must not pass for a fault of the machine.
+    fn slip(&self, failure: &Failure) -> Option<String> {
+        const SYNTAX_ERROR: Failure = Failure::Ended(Exit::Code(2));
+        match &self.origin {
+            Origin::Plugin(path) => plugins::slip(path),
+            Origin::Declared(Some(Test::Command { script, origin }))
+                if *failure == SYNTAX_ERROR =>
+            {
+                let parsed = Command::new("/bin/sh", ["-n", "-c", script])
+                    .run(Instant::now() + PROBE_TIMEOUT);
+                (parsed.outcome == Err(SYNTAX_ERROR))
+                    .then(|| format!("{origin}: Command= is not valid shell"))
+            }
+            Origin::Stock | Origin::Declared(_) => None,
+        }
+    }
+}

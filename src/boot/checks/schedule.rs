@@ -1,0 +1,71 @@
+//! Running all checks: the plugins one at a time, as they may rely on it, and the rest beside them.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use super::{Clock, Item};
+use crate::boot::report::{CheckReport, Grade, Source};
+
+/// Each takes up to three descriptors, of the usual 1024.
+const MOST_AT_ONCE: usize = 256;
+const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+
+/// `finished` gets each check's label and report as it ends; `waiting` gets the names of those
+/// that are running, now and then.
+pub fn run(
+    items: &[Item],
+    clock: &Clock,
+    finished: impl Fn(&str, &CheckReport) + Sync,
+    mut waiting: impl FnMut(Vec<&str>),
+) -> Vec<CheckReport> {
+    let (plugins, others): (Vec<_>, Vec<_>) =
+        (0..items.len()).partition(|at| items[*at].source() == Source::Plugin);
+    let queues = [(plugins, 1), (others, MOST_AT_ONCE)]
+        .map(|(queue, width)| (queue, width, AtomicUsize::new(0)));
+    let never_ran = |item: &Item| {
+        item.report(
+            Grade::Unknown,
+            Some("could not be run: no thread".to_owned()),
+        )
+    };
+    let board = Mutex::new((
+        BTreeSet::new(),
+        items.iter().map(never_ran).collect::<Vec<_>>(),
+    ));
+    let lock = || board.lock().unwrap_or_else(PoisonError::into_inner);
+
+    let work = |queue: &[usize], next: &AtomicUsize| {
+        while let Some(&at) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
+            lock().0.insert(at);
+            let report = items[at].run(clock);
+            finished(&items[at].label(), &report);
+            let (running, reports) = &mut *lock();
+            running.remove(&at);
+            reports[at] = report;
+        }
+    };
+    thread::scope(|scope| {
+        // Nothing is ever sent: the channel closes when the last thread has ended.
+        let (alive, all_ended) = mpsc::channel::<()>();
+        for (queue, width, next) in &queues {
+            for _ in 0..queue.len().min(*width) {
+                let alive = alive.clone();
+                // With fewer threads than we asked for, the others take up the work.
+                let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                    work(queue, next);
+                    drop(alive);
+                });
+            }
+        }
+        drop(alive);
+        while all_ended.recv_timeout(PROGRESS_EVERY) == Err(RecvTimeoutError::Timeout) {
+            let running = lock().0.iter().map(|at| items[*at].name.as_str()).collect();
+            waiting(running);
+        }
+    });
+    std::mem::take(&mut lock().1)
+}

@@ -1,0 +1,271 @@
+//! The checks that need no set-up.
+//!
+//! A false failure rolls a machine back, so each fails only on what the machine's own
+//! configuration, or systemd, calls a fault.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Item, Origin, Withheld};
+use crate::boot::{system, tools};
+use crate::check::{Check, Command, Examine, Failure, Outcome, probe, systemctl};
+use crate::sys::mounts::{Mount, Mounts};
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
+const LOGIND: &str = "systemd-logind.service";
+const REBOOTMGR: &str = "rebootmgr.service";
+
+#[derive(Clone, Copy)]
+struct Stock {
+    name: &'static str,
+    applies: fn() -> bool,
+    examine: Method,
+    needs_root: bool,
+    unit_to_stop: Option<&'static str>,
+}
+
+#[derive(Clone, Copy)]
+enum Method {
+    Call(fn(Instant) -> Outcome),
+    Run(&'static str, &'static [&'static str]),
+}
+
+const STOCK: [Stock; 6] = [
+    Stock {
+        name: "tmp",
+        applies: || Path::new("/tmp").exists(),
+        examine: Method::Call(|deadline| usable_directory("/tmp", "tmp.mount", deadline)),
+        needs_root: false,
+        unit_to_stop: None,
+    },
+    Stock {
+        name: "etc",
+        applies: || Path::new("/etc").exists(),
+        examine: Method::Call(|deadline| usable_directory("/etc", "etc.mount", deadline)),
+        needs_root: true,
+        unit_to_stop: None,
+    },
+    Stock {
+        name: "logind",
+        applies: || has_unit(LOGIND),
+        examine: Method::Call(|deadline| enabled_unit_is_sound(LOGIND, deadline).map(drop)),
+        needs_root: false,
+        unit_to_stop: Some(LOGIND),
+    },
+    Stock {
+        name: "mounts",
+        applies: || {
+            Mounts::configured().is_ok_and(|fstab| fstab.0.iter().any(is_required_subvolume))
+        },
+        examine: Method::Call(subvolumes_are_mounted),
+        needs_root: false,
+        unit_to_stop: None,
+    },
+    Stock {
+        name: "rpmdb",
+        applies: has_rpm_database,
+        // The usual lock file is on the root, which may be read-only.
+        examine: Method::Run(
+            "rpm",
+            &["--define", "_rpmlock_path /run/rpmdb", "--verifydb"],
+        ),
+        needs_root: true,
+        unit_to_stop: None,
+    },
+    Stock {
+        name: "rebootmgr",
+        applies: || has_unit(REBOOTMGR),
+        examine: Method::Call(rebootmgr_answers),
+        needs_root: true,
+        unit_to_stop: Some(REBOOTMGR),
+    },
+];
+
+pub fn is_known(name: &str) -> bool {
+    STOCK.iter().any(|stock| stock.name == name)
+}
+
+pub fn applicable() -> impl Iterator<Item = Item> {
+    STOCK
+        .into_iter()
+        .filter(|stock| (stock.applies)())
+        .map(|stock| {
+            let (check, attempt_timeout) = match stock.examine {
+                Method::Call(call) => (Check::BuiltIn(Arc::new(Call(call))), Some(ATTEMPT_TIMEOUT)),
+                Method::Run(program, args) => (Check::Command(Command::new(program, args)), None),
+            };
+            let check = if stock.needs_root && !system::is_root() {
+                Err(Withheld::NeedsRoot)
+            } else {
+                Ok(check)
+            };
+            let stop = stock
+                .unit_to_stop
+                .map(|unit| Command::new("systemctl", ["stop", unit]));
+            Item {
+                stop,
+                attempt_timeout,
+                ..Item::new(stock.name, Origin::Stock, check)
+            }
+        })
+}
+
+struct Call(fn(Instant) -> Outcome);
+
+impl Examine for Call {
+    fn examine(&self, deadline: Instant) -> Outcome {
+        self.0(deadline)
+    }
+}
+
+/// Looking for the file saves a call to systemctl on most machines.
+fn has_unit(name: &str) -> bool {
+    let directories = [
+        "/etc/systemd/system",
+        "/run/systemd/system",
+        "/run/systemd/generator",
+        "/usr/lib/systemd/system",
+    ];
+    system::has_systemd()
+        && directories
+            .iter()
+            .any(|directory| Path::new(directory).join(name).exists())
+}
+
+fn has_rpm_database() -> bool {
+    let is_filled =
+        |directory: &&str| fs::read_dir(directory).is_ok_and(|mut files| files.next().is_some());
+    tools::is_installed("rpm")
+        && ["/usr/lib/sysimage/rpm", "/var/lib/rpm"]
+            .iter()
+            .any(is_filled)
+}
+
+/// Returns whether the unit is enabled. One that is merely not running may be so on purpose.
+fn enabled_unit_is_sound(unit: &str, deadline: Instant) -> Result<bool, Failure> {
+    let state = systemctl::show(Some(unit), "UnitFileState,ActiveState,SubState", deadline)?;
+    let setting = state.get("UnitFileState");
+    if setting == "disabled" || setting.starts_with("masked") {
+        return Ok(false);
+    }
+    match (state.get("ActiveState"), state.get("SubState")) {
+        ("failed", _) => Err(Failure::Unhealthy(format!("{unit} has failed"))),
+        (_, "auto-restart") => Err(Failure::Unhealthy(format!("{unit} keeps restarting"))),
+        _ => Ok(setting.starts_with("enabled")),
+    }
+}
+
+fn rebootmgr_answers(deadline: Instant) -> Outcome {
+    if !enabled_unit_is_sound(REBOOTMGR, deadline)? || !tools::is_installed("rebootmgrctl") {
+        return Ok(());
+    }
+    match Command::new("rebootmgrctl", ["is-active", "-q"])
+        .run(deadline)
+        .outcome
+    {
+        Err(Failure::Ended(_)) => Err(Failure::Unhealthy("rebootmgr does not answer".to_owned())),
+        other => other,
+    }
+}
+
+fn tables() -> Result<(Mounts, Mounts), Failure> {
+    Ok((
+        Mounts::configured().map_err(Failure::trouble)?,
+        Mounts::current().map_err(Failure::trouble)?,
+    ))
+}
+
+/// Whether the boot is meant to have mounted this line of the fstab by now.
+fn is_required(line: &Mount) -> bool {
+    let optional = ["noauto", "nofail", "_netdev", "x-systemd.automount"]
+        .iter()
+        .any(|flag| line.has(flag));
+    let on_demand = ["x-systemd.wanted-by", "x-systemd.required-by"]
+        .iter()
+        .any(|key| line.option(key).is_some());
+    line.point.is_absolute() && !optional && !on_demand
+}
+
+fn is_required_subvolume(line: &Mount) -> bool {
+    line.fs_type == "btrfs"
+        && line.option("subvol").or(line.option("subvolid")).is_some()
+        && is_required(line)
+}
+
+fn subvolumes_are_mounted(deadline: Instant) -> Outcome {
+    let (fstab, mounted) = tables()?;
+    let mut required = fstab.0.iter().filter(|line| is_required_subvolume(line));
+    required.try_for_each(|line| is_mounted(&line.point, &mounted, deadline))
+}
+
+/// For a mount point that the fstab requires.
+fn is_mounted(point: &Path, mounted: &Mounts, deadline: Instant) -> Outcome {
+    let is_there = mounted.at(point).is_some()
+        || point
+            .canonicalize()
+            .is_ok_and(|real| mounted.at(real).is_some());
+    // The admin may have masked the unit, or booted with fstab=no.
+    let is_waived = || {
+        let unit = systemctl::show(Some(&point.to_string_lossy()), "LoadState", deadline);
+        unit.is_ok_and(|unit| matches!(unit.get("LoadState"), "masked" | "not-found"))
+    };
+    if is_there || (system::has_systemd() && is_waived()) {
+        return Ok(());
+    }
+    Err(Failure::Unhealthy(format!(
+        "{} is not mounted",
+        point.display()
+    )))
+}
+
+fn usable_directory(directory: &str, unit: &str, deadline: Instant) -> Outcome {
+    let (fstab, mounted) = tables()?;
+    let path = Path::new(directory);
+    match fstab.at(path) {
+        Some(line) if is_required(line) => is_mounted(path, &mounted, deadline)?,
+        None if mounted.at(path).is_none() && has_unit(unit) => {
+            if systemctl::show(Some(unit), "ActiveState", deadline)?.get("ActiveState") == "failed"
+            {
+                return Err(Failure::Unhealthy(format!("{unit} has failed")));
+            }
+        }
+        _ => {}
+    }
+    let holder = mounted.holding(path.canonicalize()?);
+    match probe::writable(path) {
+        Err(error)
+            if error.raw_os_error() == Some(libc::EROFS) && !should_be_writable(holder, &fstab) =>
+        {
+            Ok(())
+        }
+        // chattr +i, which nobody does by accident.
+        Err(error) if error.raw_os_error() == Some(libc::EPERM) => Ok(()),
+        result => result
+            .map_err(|error| Failure::doing(format_args!("cannot write to {directory}"), error)),
+    }
+}
+
+/// Whether a mount that refuses writes was set up to take them.
+fn should_be_writable(mount: Option<&Mount>, fstab: &Mounts) -> bool {
+    // Without the flag it is a read-only btrfs snapshot, which is as somebody made it.
+    let Some(mount) = mount.filter(|mount| mount.has("ro")) else {
+        return false;
+    };
+    // An overlay without an upper layer is what systemd-confext lays over /etc.
+    let is_immutable = matches!(mount.fs_type.as_str(), "squashfs" | "erofs" | "iso9660")
+        || (mount.fs_type == "overlay" && mount.option("upperdir").is_none());
+    match fstab.at(&mount.point) {
+        _ if is_immutable || system::is_container() => false,
+        Some(line) => !line.has("ro"),
+        None if mount.point == Path::new("/") => {
+            let command_line = system::kernel_command_line();
+            command_line
+                .split_whitespace()
+                .rfind(|word| ["ro", "rw"].contains(word))
+                == Some("rw")
+        }
+        None => mount.point == Path::new("/tmp"),
+    }
+}

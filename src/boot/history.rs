@@ -1,0 +1,180 @@
+//! Recent boots, and the story that the last few of them tell. Pure.
+
+use serde::{Deserialize, Serialize};
+
+use super::recovery::Decision;
+use super::report::{Report, Verdict};
+
+const KEPT_BOOTS: usize = 32;
+const KEPT_FAILURES: usize = 16;
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct History(pub Vec<Boot>);
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Boot {
+    pub boot_id: String,
+    pub time: i64,
+    pub entry: String,
+    pub verdict: Verdict,
+    /// Empty if the entry failed without getting as far as the checks.
+    pub failed: Vec<FailedCheck>,
+    pub action: Option<Decision>,
+    pub how_to_retry: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct FailedCheck {
+    pub name: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Rollback {
+    pub from: String,
+    pub to: String,
+    pub failed: Vec<FailedCheck>,
+    /// Set once the old entry has failed too, so that the update may be innocent.
+    pub how_to_retry: Option<String>,
+}
+
+impl Boot {
+    pub fn new(boot_id: &str, report: &Report) -> Self {
+        let failed = report
+            .failed_checks()
+            .take(KEPT_FAILURES)
+            .map(|check| FailedCheck {
+                name: check.name.clone(),
+                reason: check.reason.clone().unwrap_or_default(),
+            });
+        Self {
+            boot_id: boot_id.to_owned(),
+            time: report.time,
+            entry: report.entry.clone(),
+            verdict: report.verdict,
+            failed: failed.collect(),
+            action: report.action.clone(),
+            how_to_retry: None,
+        }
+    }
+
+    /// `nginx (HTTP 502), backup.sh (exited with status 1)`
+    pub fn causes(&self) -> String {
+        let causes: Vec<_> = self
+            .failed
+            .iter()
+            .map(|check| format!("{} ({})", check.name, check.reason))
+            .collect();
+        if causes.is_empty() {
+            "it ran out of tries before the checks could tell why".to_owned()
+        } else {
+            causes.join(", ")
+        }
+    }
+
+    /// Whether a later run in the same boot makes this record redundant.
+    fn is_overtaken_by(&self, later: &Self) -> bool {
+        let did_nothing = matches!(self.action, None | Some(Decision::Report { .. }));
+        self.boot_id == later.boot_id
+            && self.entry == later.entry
+            && self.verdict == later.verdict
+            && did_nothing
+    }
+}
+
+impl History {
+    pub fn with(&self, boot: Boot) -> Self {
+        let mut boots = self.0.clone();
+        if boots.last().is_some_and(|last| last.is_overtaken_by(&boot)) {
+            boots.pop();
+        }
+        boots.push(boot);
+        boots.drain(..boots.len().saturating_sub(KEPT_BOOTS));
+        Self(boots)
+    }
+
+    /// The latest boot, and all before it back to the last healthy one.
+    pub fn incident(&self) -> &[Boot] {
+        let Some((latest, earlier)) = self.0.split_last() else {
+            return &[];
+        };
+        let last_healthy = earlier
+            .iter()
+            .rposition(|boot| boot.verdict == Verdict::Passed && boot.boot_id != latest.boot_id);
+        &self.0[last_healthy.map_or(0, |at| at + 1)..]
+    }
+
+    pub fn rollback(&self) -> Option<Rollback> {
+        let incident = self.incident();
+        let target = |boot: &Boot| match &boot.action {
+            Some(Decision::Rollback { to }) => Some(to.clone()),
+            _ => None,
+        };
+        let first = incident.iter().position(|boot| target(boot).is_some())?;
+        let (update, later) = (&incident[first], &incident[first + 1..]);
+        let old_fails_too = later
+            .iter()
+            .any(|boot| boot.verdict == Verdict::Failed && boot.entry != update.entry);
+        Some(Rollback {
+            from: update.entry.clone(),
+            to: incident.iter().rev().find_map(target)?,
+            failed: update.failed.clone(),
+            how_to_retry: update.how_to_retry.clone().filter(|_| old_fails_too),
+        })
+    }
+
+    /// What failed and what was done, in a few sentences. Empty if all is well.
+    pub fn story(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        let incident = self.incident();
+        let rollback = self.rollback();
+        if let Some(Rollback { from, to, .. }) = &rollback {
+            let update = incident
+                .iter()
+                .rfind(|boot| boot.entry == *from && boot.verdict == Verdict::Failed);
+            lines.extend(
+                update
+                    .map(|update| format!("{from} failed its health check: {}.", update.causes())),
+            );
+            lines.push(format!("The machine was rolled back to {to}."));
+        }
+        let is_told = |boot: &&Boot| {
+            rollback
+                .as_ref()
+                .is_some_and(|rollback| rollback.from == boot.entry)
+        };
+        if let Some(boot) = incident
+            .iter()
+            .rfind(|boot| boot.verdict == Verdict::Failed)
+            .filter(|boot| !is_told(boot))
+        {
+            lines.push(format!(
+                "{} failed its health check: {}.",
+                boot.entry,
+                boot.causes()
+            ));
+            lines.extend(
+                boot.action
+                    .as_ref()
+                    .map(|action| format!("The answer was to {action}.")),
+            );
+        }
+        if let Some(Rollback {
+            from,
+            how_to_retry: Some(how),
+            ..
+        }) = &rollback
+        {
+            lines.push(format!(
+                "The old entry failed too, so {from} may be innocent. To try it again, {how}."
+            ));
+        }
+        match incident.last() {
+            Some(latest) if latest.verdict == Verdict::Passed && !lines.is_empty() => {
+                lines.push(format!("{} is healthy now.", latest.entry));
+            }
+            _ => {}
+        }
+        lines
+    }
+}

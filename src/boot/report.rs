@@ -1,0 +1,140 @@
+//! What one run found and did. This is the JSON of `--json`, of the hooks and of `status`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::history::Rollback;
+use super::recovery::{Decision, LastResort};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// Seconds since 1970.
+    pub time: i64,
+    pub entry: String,
+    pub checks: Vec<CheckReport>,
+    pub mistakes: Vec<String>,
+    /// After a failure; in a dry run, what a failure would lead to.
+    pub action: Option<Decision>,
+    /// The rollback that this boot makes, or that led to it.
+    pub rollback: Option<Rollback>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Passed,
+    Failed,
+    None,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct CheckReport {
+    pub name: String,
+    pub source: Source,
+    pub required: bool,
+    pub result: Grade,
+    /// Public: never holds output.
+    pub reason: Option<String>,
+    pub milliseconds: u64,
+    /// For root and the journal alone.
+    pub output: String,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Plugin,
+    Stock,
+    Declared,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Grade {
+    Passed,
+    Failed,
+    Skipped,
+    /// The check could not tell, through no fault of its subject.
+    Unknown,
+}
+
+impl Verdict {
+    pub fn of(checks: &[CheckReport], mistakes: &[String]) -> Self {
+        let any = |grade| {
+            checks
+                .iter()
+                .any(|check| check.required && check.result == grade)
+        };
+        if any(Grade::Failed) {
+            Self::Failed
+        } else if any(Grade::Unknown) || !mistakes.is_empty() {
+            Self::None
+        } else {
+            Self::Passed
+        }
+    }
+
+    /// 78 is `EX_CONFIG`.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Passed => 0,
+            Self::Failed => 1,
+            Self::None => 78,
+        }
+    }
+
+    pub fn headline(self) -> &'static str {
+        match self {
+            Self::Passed => "Health check passed",
+            Self::Failed => "Health check failed",
+            Self::None => "Health check gave no verdict",
+        }
+    }
+}
+
+impl Report {
+    pub fn failed_checks(&self) -> impl Iterator<Item = &CheckReport> {
+        self.checks
+            .iter()
+            .filter(|check| check.required && check.result == Grade::Failed)
+    }
+
+    pub fn without_output(&self) -> Self {
+        let mut report = self.clone();
+        report
+            .checks
+            .iter_mut()
+            .for_each(|check| check.output.clear());
+        report
+    }
+}
+
+impl Grade {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Passed => "ok",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Report { because } => write!(f, "report only, as {because}"),
+            Self::Retry => write!(f, "reboot to try again"),
+            Self::FullReboot => write!(f, "reboot in full, after kexec or a soft-reboot"),
+            Self::Rollback { to } => write!(f, "roll back to {to}"),
+            Self::LastResort {
+                kind: LastResort::Stop,
+            } => write!(f, "stop the services"),
+            Self::LastResort {
+                kind: LastResort::Emergency,
+            } => write!(f, "stop the services and start the emergency shell"),
+        }
+    }
+}

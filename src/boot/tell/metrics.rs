@@ -1,0 +1,132 @@
+//! `MetricsFile=`, in Prometheus's text format, for node_exporter's textfile collector.
+
+use std::collections::BTreeMap;
+
+use crate::boot::config::Boot as Settings;
+use crate::boot::report::{CheckReport, Grade, Report, Source, Verdict};
+use crate::sys::files::{self, PUBLIC};
+use crate::text;
+
+pub fn write(report: &Report, settings: &Settings) {
+    if let Some(path) = &settings.metrics_file {
+        if let Err(error) = files::replace(path, render(report).as_bytes(), PUBLIC) {
+            log::warn!(
+                "Cannot write {}: {}",
+                path.display(),
+                text::os_error(&error)
+            );
+        }
+    }
+}
+
+fn render(report: &Report) -> String {
+    let flag = |is_set: bool| u8::from(is_set).to_string();
+    let verdicts = [
+        (Verdict::Passed, "passed"),
+        (Verdict::Failed, "failed"),
+        (Verdict::None, "none"),
+    ]
+    .map(|(verdict, word)| {
+        (
+            labels(&[("verdict", word)]),
+            flag(report.verdict == verdict),
+        )
+    });
+    let judged = || {
+        report
+            .checks
+            .iter()
+            .filter(|check| matches!(check.result, Grade::Passed | Grade::Failed))
+    };
+    let seconds = |check: &CheckReport| {
+        format!(
+            "{}.{:03}",
+            check.milliseconds / 1000,
+            check.milliseconds % 1000
+        )
+    };
+    let causes = report.rollback.iter().flat_map(|rollback| {
+        let unknown = rollback.failed.is_empty().then_some("");
+        let checks = rollback
+            .failed
+            .iter()
+            .map(|check| check.name.as_str())
+            .chain(unknown);
+        checks.map(|check| {
+            (
+                labels(&[
+                    ("from", &rollback.from),
+                    ("to", &rollback.to),
+                    ("check", check),
+                ]),
+                flag(true),
+            )
+        })
+    });
+    [
+        gauge("verdict", "The verdict of the last run.", verdicts),
+        gauge(
+            "last_run_timestamp_seconds",
+            "When the last run ended.",
+            [(String::new(), report.time.to_string())],
+        ),
+        gauge(
+            "check_passed",
+            "Whether a check passed.",
+            judged().map(|check| (of(check), flag(check.result == Grade::Passed))),
+        ),
+        gauge(
+            "check_duration_seconds",
+            "How long a check took, with its retries.",
+            judged().map(|check| (of(check), seconds(check))),
+        ),
+        gauge(
+            "rolled_back",
+            "Whether this boot makes or follows a rollback.",
+            [(String::new(), flag(report.rollback.is_some()))],
+        ),
+        gauge(
+            "rollback_cause",
+            "A check whose failure led to the rollback.",
+            causes,
+        ),
+    ]
+    .concat()
+}
+
+/// Samples are labels and a value. The collector refuses a file that has one twice.
+fn gauge(name: &str, help: &str, samples: impl IntoIterator<Item = (String, String)>) -> String {
+    let name = format!("health_checker_{name}");
+    let samples = BTreeMap::from_iter(samples);
+    let header = format!("# HELP {name} {help}\n# TYPE {name} gauge\n");
+    samples.iter().fold(header, |text, (labels, value)| {
+        text + &format!("{name}{labels} {value}\n")
+    })
+}
+
+fn of(check: &CheckReport) -> String {
+    let source = match check.source {
+        Source::Plugin => "plugin",
+        Source::Stock => "stock",
+        Source::Declared => "declared",
+    };
+    labels(&[
+        ("check", &check.name),
+        ("source", source),
+        ("required", if check.required { "yes" } else { "no" }),
+    ])
+}
+
+fn labels(pairs: &[(&str, &str)]) -> String {
+    let escape = |value: &str| {
+        value
+            .replace('\\', r"\\")
+            .replace('"', "\\\"")
+            .replace('\n', r"\n")
+    };
+    let pairs: Vec<_> = pairs
+        .iter()
+        .map(|(name, value)| format!("{name}=\"{}\"", escape(value)))
+        .collect();
+    format!("{{{}}}", pairs.join(","))
+}
