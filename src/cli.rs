@@ -79,7 +79,18 @@ pub fn from_words<T: FromArgs>(
 /// argh's account of a usage error, on one line.
 pub fn complaint(early: &argh::EarlyExit) -> String {
     let words: Vec<_> = early.output.split_whitespace().collect();
-    words.join(" ").trim_end_matches('.').to_owned()
+    // argh would quote a value, which may be a secret.
+    match words[..] {
+        [_, _, "option", option, .., "duplicate", "values", _] => {
+            format!("{option} is given twice; keep one")
+        }
+        ["Unrecognized", "argument:", word, ..] if word.starts_with('-') => {
+            let is_foreign = |c: char| c != '-' && !c.is_alphanumeric();
+            let option = word.split(is_foreign).next().unwrap_or(word);
+            format!("Unrecognized argument: {option}")
+        }
+        _ => words.join(" ").trim_end_matches('.').to_owned(),
+    }
 }
 
 /// Splits `[OPTION...] [--] COMMAND [ARG...]`, so that argh never sees the command's words.

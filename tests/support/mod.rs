@@ -58,7 +58,10 @@ pub fn write_file(path: &Path, contents: impl AsRef<[u8]>) {
 pub fn write_program(path: &Path, contents: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     let mut write = Command::new("/bin/sh");
-    write.args(["-c", r#"printf %s "$1" > "$0""#]).arg(path).arg(contents);
+    write
+        .args(["-c", r#"printf %s "$1" > "$0""#])
+        .arg(path)
+        .arg(contents);
     assert!(write.status().unwrap().success());
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }

@@ -1,0 +1,62 @@
+//! `tcp://` and `unix:`: connect, and perhaps send a line and look at the reply.
+
+use super::connection::Connection;
+use super::search::{self, Search};
+use super::{Failure, Options, Outcome, just_before, unhealthy};
+
+pub struct Dialogue {
+    request: String,
+    wanted: Option<String>,
+}
+
+impl Dialogue {
+    pub fn new(options: &mut Options) -> Result<Self, String> {
+        Ok(Self {
+            request: unescape(&options.send.take().unwrap_or_default())?,
+            wanted: search::wanted_text(options)?,
+        })
+    }
+
+    pub fn hold(&self, mut connection: Connection) -> Outcome {
+        connection.send(self.request.as_bytes())?;
+        let Some(wanted) = &self.wanted else {
+            return Ok(());
+        };
+        let mut piece: Vec<u8> = Vec::new();
+        if !connection.receive(&mut piece)? {
+            return Err(unhealthy("the server hung up without a reply"));
+        }
+        // Nothing marks the end of a reply: redis says -LOADING and keeps the connection open.
+        // Closing our side would hurry it up, but makes other servers drop their answer.
+        *connection.deadline() = just_before(*connection.deadline());
+        let mut search: Search = Search::new(wanted);
+        while !search.found_in(&piece) {
+            piece.clear();
+            match connection.receive(&mut piece) {
+                Ok(true) => {}
+                Ok(false) | Err(Failure::TimedOut) => {
+                    return Err(unhealthy("the reply lacks the text of --contains"));
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unescape(text: &str) -> Result<String, String> {
+    let mut characters = text.chars();
+    let mut plain: String = String::new();
+    while let Some(character) = characters.next() {
+        plain.push(match character {
+            '\\' => match characters.next() {
+                Some('r') => '\r',
+                Some('n') => '\n',
+                Some('\\') => '\\',
+                _ => return Err(r"--send knows \r and \n; write \\ for a backslash".into()),
+            },
+            _ => character,
+        });
+    }
+    Ok(plain)
+}

@@ -1,0 +1,95 @@
+//! `health-probe` and in-process probes, against real servers and deliberately awkward ones.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod grpc;
+mod http;
+mod local;
+mod replies;
+mod servers;
+mod socket;
+mod tls;
+mod usage;
+mod wrapper;
+
+use std::process::{Command, Output};
+
+/// Every password and token in these tests, and what awkward servers put in their replies.
+const SECRET: &str = "hunter2";
+
+/// `health-probe`, with the words of a command line, and time enough on a loaded machine.
+fn probe(line: &str) -> Command {
+    let mut command = support::applet("health-probe");
+    command.args(shlex::split(line).unwrap());
+    if !line.contains("--timeout") {
+        command.arg("--timeout=60");
+    }
+    command
+}
+
+trait Verdict: Sized {
+    fn result(self) -> Output;
+
+    #[track_caller]
+    fn passes(self) {
+        let output = self.result();
+        let silent = output.stdout.is_empty() && output.stderr.is_empty();
+        assert!(output.status.success() && silent, "{output:?}");
+    }
+
+    #[track_caller]
+    fn fails(self, reason: &str) {
+        complains(&self.result(), 1, reason);
+    }
+
+    #[track_caller]
+    fn refuses(self, reason: &str) {
+        complains(&self.result(), 2, reason);
+    }
+}
+
+impl Verdict for Command {
+    fn result(mut self) -> Output {
+        self.output().unwrap()
+    }
+}
+
+impl Verdict for &mut Command {
+    fn result(self) -> Output {
+        self.output().unwrap()
+    }
+}
+
+#[track_caller]
+fn complains(output: &Output, code: i32, reason: &str) {
+    let said = support::text(&output.stderr);
+    assert_eq!(output.status.code(), Some(code), "{output:?}");
+    assert!(said.contains(reason), "{said:?} lacks {reason:?}");
+    assert!(
+        said.lines().count() == 1 && output.stdout.is_empty(),
+        "{output:?}"
+    );
+    assert!(!said.contains(SECRET), "{said:?} gives the secret away");
+}
+
+/// A shell script in private mount and network namespaces, in an empty directory.
+/// It has the binary as `$HEALTHBOX`.
+fn isolated(script: &str, dir: &std::path::Path) -> Option<Command> {
+    let mut command = Command::new("unshare");
+    command.args(["--mount", "--net", "sh", "-ec"]);
+    let possible = Command::new("unshare")
+        .args(["--mount", "--net", "true"])
+        .output();
+    support::require(
+        possible.is_ok_and(|output| output.status.success()),
+        "root and unshare",
+    )
+    .then(|| {
+        command
+            .arg(script)
+            .env("HEALTHBOX", support::BINARY)
+            .current_dir(dir);
+        command
+    })
+}

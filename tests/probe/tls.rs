@@ -1,0 +1,111 @@
+//! HTTPS, against nginx.
+#![cfg(feature = "tls")]
+
+use std::fs;
+
+use crate::servers::{Server, certificates};
+use crate::{Verdict, probe};
+
+#[test]
+fn the_certificate_is_verified() {
+    let Some(nginx) = Server::nginx() else { return };
+    nginx
+        .probe("https://localhost:TLS/ok --cacert ca.pem --contains well")
+        .passes();
+    nginx
+        .probe("https://127.0.0.1:TLS/ok --cacert ca.pem")
+        .passes();
+    nginx
+        .probe("https://localhost:TLS/ill --cacert ca.pem")
+        .fails("503");
+    nginx
+        .probe("https://localhost:TLS/ok --cacert self.pem")
+        .fails("not trusted");
+    nginx.probe("https://localhost:TLS/ok --insecure").passes();
+    nginx
+        .probe("https://localhost:PORT/ok --insecure")
+        .fails("does not speak TLS");
+
+    let old = "--unix-socket tls12.sock --cacert ca.pem --contains TLSv1.2";
+    nginx.probe(&format!("https://localhost/ {old}")).passes();
+    nginx
+        .probe(&format!("https://other/ {old}"))
+        .fails("does not list this host");
+}
+
+#[test]
+fn the_system_store_is_the_default() {
+    let Some(nginx) = Server::nginx() else { return };
+    let with_store = |store: &str, options: &str| {
+        let mut command = nginx.probe(&format!("https://localhost:TLS/ok {options}"));
+        command
+            .env("SSL_CERT_FILE", store)
+            .env_remove("SSL_CERT_DIR");
+        command
+    };
+    with_store("ca.pem", "").passes();
+    with_store("self.pem", "").fails("not trusted");
+    with_store("ca.pem", "--cacert self.pem").fails("not trusted");
+    with_store("/dev/null", "").refuses("install ca-certificates");
+}
+
+#[test]
+fn a_self_signed_certificate_can_be_named() {
+    let Some(nginx) = Server::nginx() else { return };
+    let ask = |host: &str, server: &str, trusted: &str| {
+        nginx.probe(&format!(
+            "https://{host}/ --unix-socket {server}.sock --cacert {trusted}.pem"
+        ))
+    };
+    ask("localhost", "self", "self").passes();
+    ask("localhost", "self", "ca").fails("not trusted");
+    ask("other", "self", "self").fails("does not list this host");
+    ask("localhost", "expired", "expired").fails("has expired");
+    nginx
+        .probe("https://other/ --unix-socket expired.sock --insecure")
+        .passes();
+}
+
+#[test]
+fn a_client_certificate_is_presented() {
+    let Some(nginx) = Server::nginx() else { return };
+    let ask = |options: &str| {
+        nginx.probe(&format!(
+            "https://localhost/ --unix-socket mutual.sock --cacert ca.pem {options}"
+        ))
+    };
+    ask("").fails("400");
+    ask("--cert client.pem --key client.key").passes();
+
+    let read = |name: &str| fs::read_to_string(nginx.dir.path().join(name)).unwrap();
+    let both = format!("\u{feff}{}\n{}", read("client.key"), read("client.pem"));
+    fs::write(
+        nginx.dir.path().join("both.pem"),
+        both.replace('\n', "\r\n"),
+    )
+    .unwrap();
+    ask("--cert both.pem").passes();
+}
+
+#[test]
+fn unusable_files_are_refused() {
+    let Some(dir) = certificates() else { return };
+    for (options, reason) in [
+        (
+            "--cacert absent.pem",
+            "cannot read absent.pem: No such file",
+        ),
+        ("--cacert ca.key", "must hold certificates in PEM form"),
+        ("--cacert /dev/zero", "larger than the limit"),
+        ("--cacert ca.pem --insecure", "remove one"),
+        ("--insecure --key client.key", "--key needs --cert"),
+        ("--insecure --cert client.pem", "no unencrypted PEM key"),
+        (
+            "--insecure --cert client.pem --key server.key",
+            "not the key of --cert",
+        ),
+    ] {
+        let line = format!("https://localhost/ --unix-socket absent.sock {options}");
+        probe(&line).current_dir(&dir).refuses(reason);
+    }
+}
