@@ -25,7 +25,7 @@ pub fn require(available: bool, what: &str) -> bool {
         assert!(env::var_os("CI").is_none(), "this test needs {what}");
         let test = thread::current().name().unwrap_or("a test").to_owned();
         // Not eprintln!, which the harness would swallow.
-        writeln!(io::stderr(), "SKIPPED {test}: needs {what}").unwrap();
+        let _ = writeln!(io::stderr(), "SKIPPED {test}: needs {what}");
     }
     available
 }
