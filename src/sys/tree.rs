@@ -42,7 +42,7 @@ pub fn is_visible() -> bool {
     fs::read_link("/proc/self").is_ok_and(|link| link == Path::new(&Pid::this().to_string()))
 }
 
-fn all() -> impl Iterator<Item = Pid> {
+pub fn all() -> impl Iterator<Item = Pid> {
     let entries = is_visible().then(|| fs::read_dir("/proc").ok()).flatten();
     (entries.into_iter().flatten())
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
