@@ -1,0 +1,11 @@
+//! The wrapper under stress. `cargo test` runs short versions, and `tests/stress/run` the long ones.
+
+#[path = "../wrapper/harness.rs"]
+mod harness;
+#[path = "../puppet/mod.rs"]
+mod puppet;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod races;
+mod soak;
