@@ -1,6 +1,5 @@
 //! Who descends from whom, as `/proc` tells it.
 
-use std::collections::HashMap;
 use std::fs;
 use std::iter;
 use std::path::Path;
@@ -24,16 +23,16 @@ pub fn is_our_descendant(pid: Pid) -> bool {
 
 /// Sends KILL to every descendant that exists now.
 pub fn kill_descendants(root: Pid) {
-    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
-    for pid in all() {
-        if let Some(parent) = parent(pid) {
-            children.entry(parent).or_default().push(pid);
+    let mut links: Vec<(Pid, Pid)> = all().filter_map(|pid| Some((parent(pid)?, pid))).collect();
+    links.sort_unstable();
+    let mut parents = vec![root];
+    while let Some(parent) = parents.pop() {
+        let first = links.partition_point(|link| link.0 < parent);
+        let end = links.partition_point(|link| link.0 <= parent);
+        for (_, child) in links.drain(first..end) {
+            signals::send(child, libc::SIGKILL);
+            parents.push(child);
         }
-    }
-    let mut doomed = children.remove(&root).unwrap_or_default();
-    while let Some(pid) = doomed.pop() {
-        signals::send(pid, libc::SIGKILL);
-        doomed.extend(children.remove(&pid).unwrap_or_default());
     }
 }
 
