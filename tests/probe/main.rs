@@ -28,6 +28,18 @@ fn probe(line: &str) -> Command {
     command
 }
 
+impl servers::Server {
+    /// `health-probe`, run in the server's directory, with PORT and TLS standing for its ports.
+    pub fn probe(&self, line: &str) -> Command {
+        let line = line
+            .replace(":PORT", &format!(":{}", self.port))
+            .replace(":TLS", &format!(":{}", self.tls_port));
+        let mut command = probe(&line);
+        command.current_dir(&self.dir);
+        command
+    }
+}
+
 trait Verdict: Sized {
     fn result(self) -> Output;
 

@@ -4,6 +4,9 @@
 mod harness;
 #[path = "../puppet/mod.rs"]
 mod puppet;
+#[allow(dead_code)]
+#[path = "../probe/servers/mod.rs"]
+mod servers;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,24 +1,27 @@
 //! Many checks, with flapping health, leave descriptors, threads, children and memory flat.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpStream};
 use std::os::unix::net::UnixListener;
-use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use healthbox::sys::tree;
 
 use crate::harness::*;
+use crate::servers::{self, Server};
 
 /// A wrapper is sick for a moment after this many passes.
 const PASSES_PER_FLAP: usize = 50;
 /// The allocator may touch a few more pages. A leak of 8 bytes a check would show in the long run.
 const MEMORY_SLACK_KIB: u64 = 64;
 
+/// A name, a variable and its value.
+type Kind<'a> = (&'a str, &'a str, &'a str);
+
 /// Each check passes while the directory `up` exists. `ADDRESS` is a server that goes by it too.
-const KINDS: [(&str, &str, &str); 8] = [
+const KINDS: [Kind; 8] = [
     ("command that fails", CMD, "test -d up"),
     (
         "command that hangs",
@@ -68,35 +71,52 @@ fn held(wrapper: &mut Wrapper) -> Held {
     }
 }
 
-fn serve(listener: TcpListener, up: &Path) {
-    for mut client in listener.incoming().flatten() {
-        let mut request = [0; 1024];
-        let _ = client.read(&mut request);
-        let _ = match up.exists() {
-            true => client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nfine"),
-            false if request.starts_with(b"GET /hang") => {
-                client.read_to_end(&mut Vec::new()).map(drop)
-            }
-            false => client.write_all(b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n"),
+/// Answers a client itself or, if there is a real server, lets the client through to it.
+fn serve(mut client: TcpStream, is_up: bool, real_port: Option<u16>) -> io::Result<()> {
+    if let (true, Some(port)) = (is_up, real_port) {
+        let server = TcpStream::connect(("127.0.0.1", port))?;
+        let pass = |mut from: &TcpStream, mut to: &TcpStream| {
+            let _ = to
+                .set_nodelay(true)
+                .and_then(|()| io::copy(&mut from, &mut to));
+            to.shutdown(Shutdown::Write)
         };
+        return thread::scope(|scope| {
+            scope.spawn(|| pass(&server, &client));
+            pass(&client, &server)
+        });
+    }
+    let mut request = [0; 1024];
+    let length = client.read(&mut request)?;
+    match is_up {
+        true => client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nfine"),
+        false if request[..length].starts_with(b"GET /hang") => {
+            client.read_to_end(&mut Vec::new()).map(drop)
+        }
+        false => client.write_all(b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n"),
     }
 }
 
-fn soak_one((kind, variable, check): (&str, &str, &str), passes: usize) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let check = check.replace("ADDRESS", &listener.local_addr().unwrap().to_string());
+fn soak_one((kind, variable, check): Kind, real_port: Option<u16>, passes: usize) {
+    let (listener, port) = servers::listener();
+    let check = check.replace("ADDRESS", &format!("127.0.0.1:{port}"));
+    let timeout = if real_port.is_some() { "5s" } else { "200ms" };
     let plan = plan(&[
         (variable, &check),
         W_1H,
         (INTERVAL, "1ms"),
-        (TIMEOUT, "200ms"),
+        (TIMEOUT, timeout),
     ]);
     let [up, down] = ["up", "down"].map(|name| plan.dir.path().join(name));
     fs::create_dir(&up).unwrap();
     let unix = UnixListener::bind(up.join("socket")).unwrap();
     thread::spawn(move || unix.incoming().for_each(drop));
     let sign = up.clone();
-    thread::spawn(move || serve(listener, &sign));
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let _ = serve(client, sign.exists(), real_port);
+        }
+    });
 
     let mut wrapper = plan.puppet("");
     let mut measure_after = |flaps: usize| {
@@ -122,22 +142,46 @@ fn soak_one((kind, variable, check): (&str, &str, &str), passes: usize) {
     assert!(late_memory <= early_memory + MEMORY_SLACK_KIB, "{kind}");
 }
 
-/// Failed checks come on top of `passes`.
+/// `passes` is for each kind. Failed checks come on top.
 fn soak(passes: usize) {
+    let nginx = cfg!(feature = "tls").then(Server::nginx).flatten();
+    #[cfg(feature = "grpc")]
+    let grpc = Server::grpc();
     thread::scope(|scope| {
         for kind in KINDS {
-            scope.spawn(move || soak_one(kind, passes / KINDS.len()));
+            scope.spawn(move || soak_one(kind, None, passes));
+        }
+        if let Some(nginx) = &nginx {
+            scope.spawn(move || {
+                let check = format!(
+                    "https://ADDRESS/ok --cacert {}/ca.pem",
+                    nginx.dir.path().display()
+                );
+                soak_one(
+                    ("https, broken handshake", PROBE, &check),
+                    Some(nginx.tls_port),
+                    passes,
+                );
+            });
+        }
+        #[cfg(feature = "grpc")]
+        if let Some(grpc) = &grpc {
+            soak_one(
+                ("grpc, not HTTP/2", PROBE, "grpc://ADDRESS"),
+                Some(grpc.port),
+                passes,
+            );
         }
     });
 }
 
 #[test]
 fn short() {
-    soak(2000);
+    soak(250);
 }
 
 #[test]
 #[ignore = "run by tests/stress/run"]
 fn long() {
-    soak(100_000);
+    soak(10_000);
 }

@@ -145,16 +145,6 @@ impl Server {
         panic!("the server does not start");
     }
 
-    /// `health-probe`, run in the server's directory, with PORT and TLS standing for its ports.
-    pub fn probe(&self, line: &str) -> Command {
-        let line = line
-            .replace(":PORT", &format!(":{}", self.port))
-            .replace(":TLS", &format!(":{}", self.tls_port));
-        let mut command = crate::probe(&line);
-        command.current_dir(&self.dir);
-        command
-    }
-
     pub fn log(&self) -> String {
         fs::read_to_string(self.dir.path().join("error.log")).unwrap()
     }
