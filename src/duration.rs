@@ -52,7 +52,8 @@ fn sum_of_terms(mut rest: &str) -> Option<u64> {
         let (number, after) = take(rest, |c| c.is_ascii_digit() || c == '.');
         let (unit, after) = take(after, char::is_alphabetic);
         let micros = number.parse::<f64>().ok()? * micros_in(unit)? as f64;
-        total = total.saturating_add(micros.round() as u64);
+        // Not round(), for which every process would have to load libm.
+        total = total.saturating_add((micros + 0.5) as u64);
         if after.is_empty() {
             return Some(total);
         }
