@@ -75,6 +75,8 @@ impl Query {
         })
     }
 
+    // Inlined, its large frame would cost every other kind of probe pages of stack.
+    #[inline(never)]
     pub fn ask(&self, connection: Connection) -> Outcome {
         let reply: Reply = http2::exchange(connection, self.head.clone(), self.body.clone())?;
         judge(&reply).map_err(unhealthy)

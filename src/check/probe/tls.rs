@@ -60,6 +60,8 @@ impl Client {
         })
     }
 
+    // Inlined, its large frame would cost plain connections pages of stack.
+    #[inline(never)]
     pub fn shake_hands(&self, mut stream: Stream) -> Result<Connection, Failure> {
         let mut session = ClientConnection::new(Arc::clone(&self.config), self.server.clone())
             .map_err(|error| handshake_failure(io::Error::other(error)))?;
