@@ -13,6 +13,8 @@ datadir = $(prefix)/share
 mandir = $(datadir)/man
 docdir = $(datadir)/doc/healthbox
 unitdir = $(prefix)/lib/systemd/system
+# kernel-install does not look under /usr/local.
+kernelinstalldir = $(if $(filter /usr,$(prefix)),/usr/lib,/etc)/kernel/install.d
 bashdir = $(datadir)/bash-completion/completions
 fishdir = $(datadir)/fish/vendor_completions.d
 zshdir = $(datadir)/zsh/site-functions
@@ -73,6 +75,12 @@ ln -sfn healthbox.fish "$(DESTDIR)$(fishdir)/$1.fish"
 
 endef
 
+# $(call install_caller,FILE,DIR,MODE), for a file that names the health-checker link.
+define install_caller
+install -D -m $3 -t "$(DESTDIR)$2" $1
+sed -i 's|/usr/sbin/health-checker|$(sbindir)/health-checker|' "$(DESTDIR)$2/$(notdir $1)"
+endef
+
 install_pages = $(foreach page,$(wildcard $1),\
 	$(DATA) -t "$(DESTDIR)$(mandir)/man$(subst .,,$(suffix $(page)))" $(page) &&) true
 
@@ -88,10 +96,9 @@ install-healthbox:
 # The configuration is read from /etc whatever the prefix, and is never overwritten.
 install-healthbox-boot:
 	$(call link_applet,health-checker,$(sbindir))
-	install -d "$(DESTDIR)$(unitdir)" "$(DESTDIR)$(libexecdir)/health-checker"
-	sed 's|/usr/sbin/health-checker|$(sbindir)/health-checker|' systemd/health-checker.service \
-		>"$(DESTDIR)$(unitdir)/health-checker.service"
-	chmod 644 "$(DESTDIR)$(unitdir)/health-checker.service"
+	$(call install_caller,systemd/health-checker.service,$(unitdir),644)
+	$(call install_caller,etc/99-health-checker.install,$(kernelinstalldir),755)
+	install -d "$(DESTDIR)$(libexecdir)/health-checker"
 	for file in health-checker.conf kernel/tries; do \
 		[ -e "$(DESTDIR)/etc/$$file" ] || $(DATA) "etc/$$file" "$(DESTDIR)/etc/$$file" || exit; \
 	done

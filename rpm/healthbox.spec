@@ -117,6 +117,9 @@ make check
 %files boot
 %{_sbindir}/health-checker
 %{_unitdir}/health-checker.service
+%dir %{_prefix}/lib/kernel
+%dir %{_prefix}/lib/kernel/install.d
+%{_prefix}/lib/kernel/install.d/99-health-checker.install
 %dir %{_libexecdir}/health-checker
 %config(noreplace) %{_sysconfdir}/health-checker.conf
 %dir %{_sysconfdir}/kernel

@@ -89,6 +89,7 @@ fn installing_again_keeps_the_configuration() {
 fn the_spec_lists_what_is_installed() {
     let mut spec = read("rpm/healthbox.spec");
     for (name, value) in [
+        ("%{_prefix}", "/usr"),
         ("%{_bindir}", "/usr/bin"),
         ("%{_sbindir}", "/usr/sbin"),
         ("%{_libexecdir}", "/usr/libexec"),
@@ -121,7 +122,7 @@ fn the_spec_lists_what_is_installed() {
 
 #[test]
 fn upgrades_keep_every_file_in_etc() {
-    let in_etc = find(&install("install"), "-type f -path */etc/*");
+    let in_etc = find(&install("install prefix=/usr"), "-type f -path */etc/*");
     let spec = read("rpm/healthbox.spec");
     let noreplace = after(&spec, "%config(noreplace) %{_sysconfdir}").into_iter();
     let noreplace = noreplace.map(|path| format!("/etc{path}"));
