@@ -35,7 +35,8 @@ This package has no unit, and starts nothing.
 Summary:        Boot health check with automatic rollback
 License:        BSD-3-Clause
 Group:          System/Boot
-Requires:       %{name} = %{version}-%{release}
+BuildArch:      noarch
+Requires:       %{name} = %{version}
 Requires:       systemd
 # Not a replacement: that package also has GRUB hooks and a dracut module.
 Conflicts:      health-checker

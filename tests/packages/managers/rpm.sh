@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # rpm, for tests/packages/life.
 
+shopt -s extglob
+
 # The root's own software is not in rpm's database. One package speaks for it, so
 # that ours can be installed with dependencies and conflicts checked.
 prepare() {
@@ -9,11 +11,12 @@ prepare() {
     echo "$scriptlets"
     [[ $scriptlets == *health-checker.service* && $scriptlets != *%* ]] || fail "a macro was not expanded"
     [[ ! $(rpm -qp --scripts "$1") ]] || fail "healthbox has a scriptlet"
+    mkdir -p /usr/share/licenses
     add_stand_in base /usr/share/base-stand-in \
         "$(rpm -qp --requires "$@" | grep -vE 'healthbox|^rpmlib' | sed 's/^/Provides: /')"
 }
 
-package_file() { echo "$1/$2"-[0-9]*.x86_64.rpm; }
+package_file() { echo "$1/$2"-[0-9]*.@(x86_64|noarch).rpm; }
 add() { rpm --upgrade --verbose "$@"; }
 remove() { rpm --erase "$@"; }
 purge() { if is_installed "$1"; then remove "$@"; fi; }
