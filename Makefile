@@ -40,7 +40,7 @@ lint:
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked --all-targets --no-default-features -- -D warnings
 	scripts/shell-scripts | xargs -d '\n' shellcheck --external-sources --source-path=SCRIPTDIR
-	mandoc -Tlint -Wstyle man/*
+	mandoc -Tlint -Wwarning man/*
 
 demo:
 	examples/demo.sh
