@@ -102,6 +102,7 @@ fn the_declared_licences_cover_every_linked_crate() {
     for line in crates.lines() {
         let expression = between(line, "|", " (*)")
             .replace(['(', ')'], "")
+            .replace(" / ", "/")
             .replace('/', " OR ");
         let covered = |choice: &str| choice.split(" OR ").any(|one| declared.contains(&one));
         assert!(
