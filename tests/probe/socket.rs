@@ -33,7 +33,7 @@ fn redis_that_wants_a_password_is_unhealthy() {
     let line = r"tcp://localhost:PORT --send 'AUTH hunter2\r\nPING\r\n' --contains +PONG";
     redis.probe(line).passes();
     redis
-        .probe(&format!("tcp://localhost:PORT {PING} --timeout 2"))
+        .probe(&format!("tcp://localhost:PORT {PING} --timeout infinity"))
         .fails("lacks");
 }
 
@@ -65,7 +65,7 @@ fn redis_that_is_loading_is_unhealthy() {
         .probe(r"unix:second.sock --send 'PING\r\n' --contains -LOADING --wait 30")
         .passes();
     first
-        .probe(&format!("unix:second.sock {PING} --timeout 3"))
+        .probe(&format!("unix:second.sock {PING}"))
         .fails("lacks");
 }
 
@@ -79,7 +79,8 @@ fn a_reply_may_come_in_pieces() {
         } else {
             b"-NO"
         })?;
-        thread::sleep(Duration::from_millis(100));
+        // Long enough for the probe to close its side.
+        thread::sleep(Duration::from_millis(700));
         client.write_all(b"NG hunter2")
     });
     probe(&format!(

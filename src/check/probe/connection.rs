@@ -86,8 +86,13 @@ impl Connection {
     #[cfg(feature = "grpc")]
     pub fn hang_up(&mut self) {
         self.wind_down();
+        self.stop_sending();
+        let _ = io::copy(self.transport.stream(), &mut io::sink());
+    }
+
+    pub fn stop_sending(&mut self) {
         self.transport.say_goodbye();
-        let _ = self.transport.stream().drain();
+        self.transport.stream().stop_sending();
     }
 }
 

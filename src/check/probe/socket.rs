@@ -1,8 +1,12 @@
 //! `tcp://` and `unix:`: connect, and perhaps send a line and look at the reply.
 
+use std::time::{Duration, Instant};
+
 use super::connection::Connection;
 use super::search::{self, Search};
 use super::{Failure, Options, Outcome, just_before, unhealthy};
+
+const SILENCE: Duration = Duration::from_millis(500);
 
 pub struct Dialogue {
     request: String,
@@ -26,13 +30,11 @@ impl Dialogue {
         if !connection.receive(&mut piece)? {
             return Err(unhealthy("the server hung up without a reply"));
         }
-        // Nothing marks the end of a reply: redis says -LOADING and keeps the connection open.
-        // Closing our side would hurry it up, but makes other servers drop their answer.
-        *connection.deadline() = just_before(*connection.deadline());
+        let deadline: Instant = just_before(*connection.deadline());
         let mut search: Search = Search::new(wanted);
         while !search.found_in(&piece) {
             piece.clear();
-            match connection.receive(&mut piece) {
+            match receive_more(&mut connection, &mut piece, deadline) {
                 Ok(true) => {}
                 Ok(false) | Err(Failure::TimedOut) => {
                     return Err(unhealthy("the reply lacks the text of --contains"));
@@ -41,6 +43,25 @@ impl Dialogue {
             }
         }
         Ok(())
+    }
+}
+
+/// Nothing marks the end of a reply: redis says -LOADING and keeps the connection open. Once
+/// we close our side, a server that has finished hangs up, and one that has not carries on.
+/// A few would drop the rest of their answer, so that waits for a silence.
+fn receive_more(
+    connection: &mut Connection,
+    piece: &mut Vec<u8>,
+    deadline: Instant,
+) -> Result<bool, Failure> {
+    *connection.deadline() = deadline.min(Instant::now() + SILENCE);
+    match connection.receive(piece) {
+        Err(Failure::TimedOut) => {
+            connection.stop_sending();
+            *connection.deadline() = deadline;
+            connection.receive(piece)
+        }
+        outcome => outcome,
     }
 }
 

@@ -28,7 +28,8 @@ impl Stream {
         let stream: TcpStream = TcpStream::connect_timeout(address, patience)?;
         // When nobody listens on a port in the ephemeral range, the kernel now and then gives
         // that port to our end, which then answers itself. A reset frees the port at once.
-        if stream.local_addr()? == *address {
+        let ours: SocketAddr = stream.local_addr()?;
+        if ours.port() == address.port() && ours == stream.peer_addr()? {
             let reset = libc::linger {
                 l_onoff: 1,
                 l_linger: 0,
@@ -56,11 +57,9 @@ impl Stream {
         }
     }
 
-    /// Stops sending, and discards what the server still has to say.
-    #[cfg(feature = "grpc")]
-    pub fn drain(&mut self) -> io::Result<u64> {
-        socket::shutdown(self.socket.as_raw_fd(), socket::Shutdown::Write)?;
-        io::copy(self, &mut io::sink())
+    pub fn stop_sending(&self) {
+        // It fails only if the connection is gone already.
+        let _ = socket::shutdown(self.socket.as_raw_fd(), socket::Shutdown::Write);
     }
 
     fn time_left(&self) -> io::Result<Duration> {
