@@ -160,7 +160,7 @@ impl Loader {
     /// After a pass.
     pub fn stay(&self, given_up: &[String]) -> Vec<Step> {
         let mut steps = match &self.kind {
-            Kind::Bls(menu) => pin::keep_away(&menu.blessed(), given_up, &menu.booted),
+            Kind::Bls(menu) => pin::stay(&menu.blessed(), given_up),
             Kind::Grub(snapshots) => snapshots.record_working(&self.opensuse),
             Kind::Plain => Vec::new(),
         };

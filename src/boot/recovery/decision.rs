@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Memory;
 use crate::boot::loader::Situation;
 
-/// A known-good entry gets one retry.
+/// A known-good entry gets one retry, and so does one with nothing to fall back to.
 const TRIES_OF_KNOWN_GOOD: u32 = 2;
 /// Reboots held back for fallbacks. One for each of a dozen old snapshots would leave no retries.
 const MOST_RESERVED: usize = 2;
@@ -93,7 +93,7 @@ pub fn decide(boot: &Situation, memory: &Memory, storage: Storage, policy: &Poli
     }
 
     let fallbacks = fallbacks(boot, memory);
-    if has_tries_left(boot, memory) && reboots_left > fallbacks.len().min(MOST_RESERVED) {
+    if has_tries_left(boot, memory, !fallbacks.is_empty()) && reboots_left > fallbacks.len().min(MOST_RESERVED) {
         return Decision::Retry;
     }
     match fallbacks.first() {
@@ -140,9 +140,14 @@ pub fn is_admins_choice(boot: &Situation, memory: &Memory) -> bool {
 
 /// Without a memory to rely on, the loader's counter tells how often this entry has booted.
 pub fn reboots_left(boot: &Situation, memory: &Memory, storage: Storage, policy: &Policy) -> u32 {
-    let by_loader = boot
-        .counter
-        .map_or(0, |counter| counter.done.saturating_sub(1));
+    let by_loader = match boot.counter {
+        None => 0,
+        // Crashes and power cuts count there too, and must not use up the reboot for the fallback.
+        Some(counter) if counter.done <= policy.max_reboots.saturating_add(boot.tries) => {
+            counter.done.min(policy.max_reboots).saturating_sub(1)
+        }
+        Some(_) => policy.max_reboots,
+    };
     let used = match storage {
         Storage::Proven => memory.episode.reboots,
         Storage::Unproven => memory.episode.reboots.max(by_loader),
@@ -151,11 +156,11 @@ pub fn reboots_left(boot: &Situation, memory: &Memory, storage: Storage, policy:
     policy.max_reboots.saturating_sub(used)
 }
 
-fn has_tries_left(boot: &Situation, memory: &Memory) -> bool {
-    let tries = if memory.has_passed(&boot.entry) {
-        TRIES_OF_KNOWN_GOOD
-    } else {
-        boot.tries
+fn has_tries_left(boot: &Situation, memory: &Memory, has_fallback: bool) -> bool {
+    let tries = match memory.has_passed(&boot.entry) {
+        false if has_fallback => boot.tries,
+        false => boot.tries.max(TRIES_OF_KNOWN_GOOD),
+        true => TRIES_OF_KNOWN_GOOD,
     };
     let failures = memory.episode.retries_of(&boot.entry).saturating_add(1);
     !memory.episode.has_given_up(&boot.entry)
@@ -177,19 +182,12 @@ fn fallbacks<'a>(boot: &'a Situation, memory: &Memory) -> Vec<&'a str> {
     if !an_update_failed {
         return Vec::new();
     }
-    let mut ranked: Vec<_> = (boot.others.iter())
-        .filter(|other| !memory.episode.has_given_up(&other.entry))
-        .filter_map(|other| {
-            let recency = memory
-                .passed
-                .iter()
-                .position(|passed| *passed == other.entry);
-            let rank = (recency.unwrap_or(usize::MAX), other.counted);
-            (recency.is_some() || other.trusted).then_some((rank, other.entry.as_str()))
-        })
-        .collect();
-    ranked.sort_by_key(|(rank, _)| *rank);
-    ranked.into_iter().map(|(_, entry)| entry).collect()
+    let mut others: Vec<_> = memory.usable_others(boot).filter(|other| !memory.episode.has_given_up(&other.entry)).collect();
+    others.sort_by_key(|other| {
+        let recency = memory.passed.iter().position(|passed| *passed == other.entry);
+        (recency.unwrap_or(usize::MAX), other.counted)
+    });
+    others.iter().map(|other| other.entry.as_str()).collect()
 }
 
 /// Whether the entry that we leave is to blame, and so must not boot again. One that we only

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Decision;
+use crate::boot::loader::{Alternative, Situation};
 
 const REMEMBERED_PASSES: usize = 16;
 
@@ -26,8 +27,8 @@ pub struct Episode {
     pub given_up: Vec<String>,
     /// The entry that we asked the loader for.
     pub sent_to: Option<String>,
-    /// The last resort has run, so the next boot is somebody else's doing.
-    pub ended: bool,
+    /// Once the last resort has run: the entries that there were. Any other starts a new episode.
+    pub ended_with: Option<Vec<String>>,
 }
 
 impl Memory {
@@ -47,6 +48,43 @@ impl Memory {
         self.passed.truncate(REMEMBERED_PASSES);
         self.exhausted = exhausted;
     }
+
+    /// Notes what is about to be done about a failed boot.
+    pub fn record_failure(&mut self, boot: &Situation, decision: &Decision) {
+        let entry = boot.entry.clone();
+        match decision {
+            Decision::Report { .. } | Decision::FullReboot => {}
+            Decision::Retry => {
+                let retries = self.episode.retries.entry(entry.clone()).or_default();
+                *retries = retries.saturating_add(1);
+                self.episode.sent_to = Some(entry);
+            }
+            Decision::Rollback { to } => {
+                if !self.episode.has_given_up(&entry) {
+                    self.episode.given_up.push(entry);
+                }
+                self.episode.sent_to = Some(to.clone());
+            }
+            Decision::LastResort { .. } => {
+                let others = self.usable_others(boot).map(|other| other.entry.clone());
+                self.episode.ended_with = Some(others.chain([entry]).collect());
+                self.episode.sent_to = None;
+            }
+        }
+    }
+
+    /// Gives an update the full count of reboots, although an earlier one has used them up.
+    pub fn begin_boot(&mut self, boot: &Situation) {
+        let is_new = self.episode.ended_with.as_ref().is_some_and(|entries| !entries.contains(&boot.entry));
+        if is_new && boot.counter.is_none_or(|counter| counter.left > 0) {
+            self.episode = Episode::default();
+        }
+    }
+
+    /// The other entries that something vouches for.
+    pub fn usable_others<'a>(&self, boot: &'a Situation) -> impl Iterator<Item = &'a Alternative> {
+        boot.others.iter().filter(|other| other.trusted || self.has_passed(&other.entry))
+    }
 }
 
 impl Episode {
@@ -56,31 +94,5 @@ impl Episode {
 
     pub fn retries_of(&self, entry: &str) -> u32 {
         self.retries.get(entry).copied().unwrap_or(0)
-    }
-
-    /// Notes what is about to be done about a failure of `entry`.
-    pub fn record(&mut self, entry: &str, decision: &Decision) {
-        match decision {
-            Decision::Report { .. } | Decision::FullReboot => {}
-            Decision::Retry => {
-                self.retries
-                    .insert(entry.to_owned(), self.retries_of(entry).saturating_add(1));
-                self.sent_to = Some(entry.to_owned());
-            }
-            Decision::Rollback { to } => {
-                self.give_up(entry);
-                self.sent_to = Some(to.clone());
-            }
-            Decision::LastResort { .. } => {
-                self.retries.entry(entry.to_owned()).or_default();
-                (self.reboots, self.sent_to, self.ended) = (0, None, true);
-            }
-        }
-    }
-
-    fn give_up(&mut self, entry: &str) {
-        if !self.has_given_up(entry) {
-            self.given_up.push(entry.to_owned());
-        }
     }
 }

@@ -42,14 +42,7 @@ impl Recovery {
         };
         let boot = loader.situation();
         loader.recall(&mut memory);
-
-        let episode = &mut memory.episode;
-        let is_new =
-            !episode.retries.contains_key(&boot.entry) && !episode.has_given_up(&boot.entry);
-        let has_new_tries = boot.counter.is_some_and(|counter| counter.left > 0);
-        if episode.ended && (is_new || has_new_tries) {
-            *episode = Episode::default();
-        }
+        memory.begin_boot(&boot);
         Self {
             loader,
             boot,
@@ -126,7 +119,7 @@ impl Recovery {
     fn commit_to_decision(&mut self, host: &mut impl Host, policy: &Policy) -> Decision {
         let decision = self.decide(policy);
         let mut memory = self.memory.clone();
-        memory.episode.record(&self.boot.entry, &decision);
+        memory.record_failure(&self.boot, &decision);
         let saved = host.save(&memory, Some(&decision))
             && (decision != Decision::Retry || self.apply(host, Loader::note_retry));
         if !saved && self.storage != Storage::Unusable {
@@ -155,7 +148,7 @@ impl Recovery {
                 self.apply(host, |loader| loader.boot_next(&to));
                 self.confirm_rollback().unwrap_or_else(|| {
                     let last_resort = decision::last_resort(&self.boot, policy);
-                    self.memory.episode.record(&entry, &last_resort);
+                    self.memory.record_failure(&self.boot, &last_resort);
                     last_resort
                 })
             }

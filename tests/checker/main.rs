@@ -1,0 +1,20 @@
+//! `health-checker`, run whole, on machines made of fixture trees and stand-in tools.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+#[macro_use]
+mod sandbox;
+
+mod bls;
+mod declared;
+mod faults;
+mod legacy;
+mod plugins;
+mod state;
+mod stock;
+mod telling;
+
+const REBOOT: &str = "systemctl reboot --check-inhibitors=no kexec=1 soft=1";
+const STOP: &str = "plugin stop";
+const EMERGENCY: &str = "systemctl start --no-block emergency.target";
