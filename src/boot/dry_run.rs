@@ -32,7 +32,10 @@ pub fn explain(
         Some(counter) => format!("try {}, with {} left", counter.done, counter.left),
         None => "not counted by the loader".to_owned(),
     };
-    let others: Vec<_> = memory.usable_others(boot).map(|other| other.entry.as_str()).collect();
+    let others: Vec<_> = memory
+        .usable_others(boot)
+        .map(|other| other.entry.as_str())
+        .collect();
     let state = match (&store.unreadable, store.unreliable) {
         (Some(error), _) => format!("unusable: {}", text::os_error(error)),
         (None, Some(why)) => format!("unusable: {why}"),

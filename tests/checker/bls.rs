@@ -3,13 +3,16 @@ use std::fs;
 use crate::sandbox::{MOTD, Ran, Sandbox};
 use crate::{EMERGENCY, REBOOT, STOP};
 
-fn variable_path(name: &str) -> String {
+pub fn variable_path(name: &str) -> String {
     format!("/sys/firmware/efi/efivars/{name}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f")
 }
 
 fn set_variable(machine: &Sandbox, name: &str, value: &str) {
     let units = value.encode_utf16().chain([0]).flat_map(u16::to_le_bytes);
-    machine.write(&variable_path(name), [7, 0, 0, 0].into_iter().chain(units).collect::<Vec<_>>());
+    machine.write(
+        &variable_path(name),
+        [7, 0, 0, 0].into_iter().chain(units).collect::<Vec<_>>(),
+    );
 }
 
 /// Boots as the loader would have left things. `files` are the entries in menu order, the booted
@@ -23,11 +26,22 @@ pub fn boot_into(machine: &mut Sandbox, directory: &str, files: &[&str], is_heal
     let mut menu = Vec::new();
     for (marked, number) in files.iter().zip((1..=files.len()).rev()) {
         let file = marked.trim_start_matches('*');
-        machine.write(&format!("{directory}/{file}"), format!("linux /k\noptions rootflags=subvol=@/.snapshots/{number}/snapshot\n"));
+        machine.write(
+            &format!("{directory}/{file}"),
+            format!("linux /k\noptions rootflags=subvol=@/.snapshots/{number}/snapshot\n"),
+        );
         menu.push(without_counter(file));
         if marked.starts_with('*') {
             set_variable(machine, "LoaderEntrySelected", &without_counter(file));
-            set_variable(machine, "LoaderBootCountPath", &if file.contains('+') { format!("\\dir\\{file}") } else { String::new() });
+            set_variable(
+                machine,
+                "LoaderBootCountPath",
+                &if file.contains('+') {
+                    format!("\\dir\\{file}")
+                } else {
+                    String::new()
+                },
+            );
         }
     }
     set_variable(machine, "LoaderEntries", &menu.join("\0"));
@@ -42,15 +56,30 @@ pub fn boot(machine: &mut Sandbox, files: &[&str], is_healthy: bool) -> Ran {
 
 #[test]
 fn a_bad_update_gets_its_tries_and_then_the_old_entry_wherever_the_entries_are() {
-    for (directory, suffix) in [("/efi/loader/entries", "conf"), ("/boot/loader/entries", "conf"), ("/boot/efi/loader/entries", "conf"), ("/boot/EFI/Linux", "efi")] {
+    for (directory, suffix) in [
+        ("/efi/loader/entries", "conf"),
+        ("/boot/loader/entries", "conf"),
+        ("/boot/efi/loader/entries", "conf"),
+        ("/boot/EFI/Linux", "efi"),
+    ] {
         let mut machine = sandbox!();
         let mut boot = |files: &[&str], is_healthy| {
-            let files: Vec<_> = files.iter().map(|file| format!("{file}.{suffix}")).collect();
-            boot_into(&mut machine, directory, &files.iter().map(String::as_str).collect::<Vec<_>>(), is_healthy)
+            let files: Vec<_> = files
+                .iter()
+                .map(|file| format!("{file}.{suffix}"))
+                .collect();
+            boot_into(
+                &mut machine,
+                directory,
+                &files.iter().map(String::as_str).collect::<Vec<_>>(),
+                is_healthy,
+            )
         };
         boot(&["*old"], true).exits(0).calls(&[]);
         boot(&["*new+1-1", "old"], false).calls(&[REBOOT]);
-        boot(&["*new+0-2", "old"], false).says("do a rollback").calls(&[&format!("bootctl set-oneshot old.{suffix}"), REBOOT]);
+        boot(&["*new+0-2", "old"], false)
+            .says("do a rollback")
+            .calls(&[&format!("bootctl set-oneshot old.{suffix}"), REBOOT]);
         boot(&["*old", "new+0-2"], true).exits(0).calls(&[]);
     }
 }
@@ -59,21 +88,36 @@ fn a_bad_update_gets_its_tries_and_then_the_old_entry_wherever_the_entries_are()
 fn a_variable_that_pins_the_bad_entry_is_cleared() {
     let mut machine = sandbox!();
     set_variable(&machine, "LoaderEntryDefault", "new.conf");
-    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&["bootctl set-default ", "bootctl set-oneshot old.conf", REBOOT]);
+    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&[
+        "bootctl set-default ",
+        "bootctl set-oneshot old.conf",
+        REBOOT,
+    ]);
 }
 
 #[test]
 fn a_pin_in_loader_conf_is_overridden_until_the_next_update() {
     let mut machine = sandbox!();
-    machine.write("/efi/loader/loader.conf", "timeout 3\r\n#default x\r\n\r\n default\t\"New.conf\" \r\n");
-    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&["bootctl set-default old.conf", "bootctl set-oneshot old.conf", REBOOT]);
+    machine.write(
+        "/efi/loader/loader.conf",
+        "timeout 3\r\n#default x\r\n\r\n default\t\"New.conf\" \r\n",
+    );
+    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&[
+        "bootctl set-default old.conf",
+        "bootctl set-oneshot old.conf",
+        REBOOT,
+    ]);
     boot(&mut machine, &["*old.conf", "new+0-3.conf"], true).calls(&[]);
     machine.run("health-checker unpin").exits(0).calls(&[]);
 
     machine.write("/efi/loader/entries/fix+3.conf", "linux /k");
-    machine.run("health-checker unpin").calls(&["bootctl set-oneshot fix.conf"]);
+    machine
+        .run("health-checker unpin")
+        .calls(&["bootctl set-oneshot fix.conf"]);
     machine.write("/efi/loader/loader.conf", "default fix.conf");
-    machine.run("health-checker unpin").calls(&["bootctl set-default "]);
+    machine
+        .run("health-checker unpin")
+        .calls(&["bootctl set-default "]);
     assert!(!machine.has("/efi/loader/health-checker.pin"));
 }
 
@@ -81,7 +125,9 @@ fn a_pin_in_loader_conf_is_overridden_until_the_next_update() {
 fn a_line_that_the_loader_ignores_is_named() {
     let mut machine = sandbox!();
     machine.write("/efi/loader/loader.conf", "\u{feff}default old.conf");
-    boot(&mut machine, &["*new.conf", "old.conf"], true).says("the loader ignores").says("byte order mark");
+    boot(&mut machine, &["*new.conf", "old.conf"], true)
+        .says("the loader ignores")
+        .says("byte order mark");
 }
 
 #[test]
@@ -96,7 +142,11 @@ fn the_admins_own_pin_is_left_alone() {
 fn sdbootutil_makes_the_fallback_permanent() {
     let mut machine = sandbox!();
     machine.recorder("sdbootutil", "");
-    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&["sdbootutil set-default-snapshot 1", "bootctl set-oneshot old.conf", REBOOT]);
+    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&[
+        "sdbootutil set-default-snapshot 1",
+        "bootctl set-oneshot old.conf",
+        REBOOT,
+    ]);
 }
 
 #[test]
@@ -105,7 +155,8 @@ fn an_uncounted_update_is_counted_by_us_and_then_marked_bad() {
     machine.write("/etc/kernel/tries", "2\r\n");
     boot(&mut machine, &["*old.conf"], true);
     boot(&mut machine, &["*new.conf", "old.conf"], false).calls(&[REBOOT]);
-    boot(&mut machine, &["*new.conf", "old.conf"], false).calls(&["bootctl set-oneshot old.conf", REBOOT]);
+    boot(&mut machine, &["*new.conf", "old.conf"], false)
+        .calls(&["bootctl set-oneshot old.conf", REBOOT]);
     assert!(machine.has("/efi/loader/entries/new+0-2.conf"));
 }
 
@@ -115,9 +166,14 @@ fn a_known_good_entry_gets_one_retry_then_the_emergency_shell_once() {
     let files = ["*now.conf", "older.conf"];
     boot(&mut machine, &files, true);
     boot(&mut machine, &files, false).calls(&[REBOOT]);
-    boot(&mut machine, &files, false).says("starting emergency shell").calls(&[STOP, EMERGENCY]);
+    boot(&mut machine, &files, false)
+        .says("starting emergency shell")
+        .calls(&[STOP, EMERGENCY]);
     machine.run("health-checker --boot").exits(1).calls(&[]);
-    machine.run("health-checker --recover").says("already run").calls(&[]);
+    machine
+        .run("health-checker --recover")
+        .says("already run")
+        .calls(&[]);
     machine.configure("[Boot]\nLastResort=stop");
     boot(&mut machine, &files, false).calls(&[STOP]);
 }
@@ -126,9 +182,14 @@ fn a_known_good_entry_gets_one_retry_then_the_emergency_shell_once() {
 fn an_entry_that_the_admin_chose_is_only_reported_and_never_becomes_known_good() {
     let mut machine = sandbox!();
     boot(&mut machine, &["*now.conf", "spare.conf"], true);
-    boot(&mut machine, &["now.conf", "*spare.conf"], false).says("the admin chose").calls(&[]);
+    boot(&mut machine, &["now.conf", "*spare.conf"], false)
+        .says("the admin chose")
+        .calls(&[]);
     boot(&mut machine, &["now.conf", "*spare.conf"], true).calls(&[]);
-    assert_eq!(machine.run("health-checker status --json").json()["known_good"], "now");
+    assert_eq!(
+        machine.run("health-checker status --json").json()["known_good"],
+        "now"
+    );
 }
 
 #[test]
@@ -136,21 +197,38 @@ fn a_rollback_that_the_loader_does_not_take_is_not_claimed() {
     let mut machine = sandbox!();
     machine.write("/efi/loader/loader.conf", "default new.conf");
     boot(&mut machine, &["*new+1-2.conf", "old.conf"], true);
-    fs::rename(machine.path("/efi/loader/entries/new+1-2.conf"), machine.path("/efi/loader/entries/new+0-3.conf")).unwrap();
+    fs::rename(
+        machine.path("/efi/loader/entries/new+1-2.conf"),
+        machine.path("/efi/loader/entries/new+0-3.conf"),
+    )
+    .unwrap();
     machine.recorder("bootctl", "");
     machine.reboot();
     machine.set_health(false);
-    let ran = machine.run("health-checker --boot").never_says("do a rollback");
-    assert!(ran.calls.ends_with(&[STOP.to_owned(), EMERGENCY.to_owned()]), "{ran:#?}");
+    let ran = machine
+        .run("health-checker --boot")
+        .never_says("do a rollback");
+    assert!(
+        ran.calls
+            .ends_with(&[STOP.to_owned(), EMERGENCY.to_owned()]),
+        "{ran:#?}"
+    );
 }
 
 #[test]
 fn an_update_that_cannot_mount_the_esp_still_falls_back() {
     let mut machine = sandbox!();
     boot(&mut machine, &["*old.conf"], true);
-    boot_into(&mut machine, "/unmounted", &["*new+0-3.conf", "old.conf"], true);
+    boot_into(
+        &mut machine,
+        "/unmounted",
+        &["*new+0-3.conf", "old.conf"],
+        true,
+    );
     fs::remove_dir_all(machine.path("/efi")).unwrap();
-    machine.boot(false).calls(&["bootctl set-oneshot old.conf", REBOOT]);
+    machine
+        .boot(false)
+        .calls(&["bootctl set-oneshot old.conf", REBOOT]);
 }
 
 #[test]
@@ -160,7 +238,10 @@ fn after_kexec_nothing_is_marked_and_a_failure_gets_one_full_reboot() {
     set_variable(&machine, "LoaderTimeExecUSec", "2000");
     boot(&mut machine, &["*old.conf"], true);
     boot(&mut machine, &["*new+0-3.conf", "old.conf"], true).calls(&[]);
-    assert_eq!(machine.run("health-checker status --json").json()["known_good"], "old");
+    assert_eq!(
+        machine.run("health-checker status --json").json()["known_good"],
+        "old"
+    );
     boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&[REBOOT]);
     boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&[STOP, EMERGENCY]);
 }
@@ -181,7 +262,10 @@ fn an_update_that_never_reached_the_checks_is_reported_once() {
     let mut machine = sandbox!();
     boot(&mut machine, &["*old.conf"], true);
     boot(&mut machine, &["*old.conf", "panics+0-3.conf"], true);
-    assert!(machine.read(MOTD).contains("panics failed") && machine.read(MOTD).contains("rolled back to old"));
+    assert!(
+        machine.read(MOTD).contains("panics failed")
+            && machine.read(MOTD).contains("rolled back to old")
+    );
     boot(&mut machine, &["*old.conf", "panics+0-3.conf"], true);
     assert!(!machine.has(MOTD));
 }
@@ -193,5 +277,9 @@ fn a_dry_run_explains_the_facts_and_the_step() {
     machine.write("/proc/cmdline", "health-checker-reboot=disabled");
     boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&[]);
     machine.write("/proc/cmdline", "");
-    machine.run("health-checker --dry-run").says("new, try 3, with 0 left").says("would roll back to old").calls(&[]);
+    machine
+        .run("health-checker --dry-run")
+        .says("new, try 3, with 0 left")
+        .says("would roll back to old")
+        .calls(&[]);
 }

@@ -15,7 +15,10 @@ fn passes_at(attempt: u32) -> String {
 fn a_probe_is_declared_in_two_lines() {
     let machine = sandbox!();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    machine.configure(&format!("[Check web]\nProbe=http://{}/ --contains ok", server.local_addr().unwrap()));
+    machine.configure(&format!(
+        "[Check web]\nProbe=http://{}/ --contains ok",
+        server.local_addr().unwrap()
+    ));
     thread::spawn(move || {
         for (status, client) in ["200 OK", "503 Down"].into_iter().zip(server.incoming()) {
             let mut client = client.unwrap();
@@ -24,15 +27,22 @@ fn a_probe_is_declared_in_two_lines() {
         }
     });
     machine.run("health-checker").exits(0);
-    machine.run("health-checker").exits(1).says("check \"web\" failed").says("503");
+    machine
+        .run("health-checker")
+        .exits(1)
+        .says("check \"web\" failed")
+        .says("503");
 }
 
 #[test]
 fn checks_run_side_by_side_with_each_other_and_the_plugins() {
     let machine = sandbox!();
-    let meet = "echo x >>/fake/arrived; until test $(wc -l </fake/arrived) -eq 21; do sleep 0.1; done";
+    let meet =
+        "echo x >>/fake/arrived; until test $(wc -l </fake/arrived) -eq 21; do sleep 0.1; done";
     machine.plugin("meet.sh", meet);
-    machine.configure(&(0..20).fold(String::new(), |text, n| text + &format!("[Check c{n}]\nCommand={meet}\nTimeout=60\n")));
+    machine.configure(&(0..20).fold(String::new(), |text, n| {
+        text + &format!("[Check c{n}]\nCommand={meet}\nTimeout=60\n")
+    }));
     machine.run("health-checker").exits(0);
 }
 
@@ -40,13 +50,35 @@ fn checks_run_side_by_side_with_each_other_and_the_plugins() {
 fn drop_ins_follow_systemds_rules() {
     let machine = sandbox!();
     machine.configure("[Check main]\nCommand=false");
-    machine.write("/usr/lib/health-checker.conf.d/10-a.conf", "[Check replaced]\nCommand=false");
-    machine.write("/run/health-checker.conf.d/10-a.conf", "[Check main]\nCommand=true\n[Check order]\nCommand=false");
-    machine.write("/usr/lib/health-checker.conf.d/20-b.conf", "[Check order]\nCommand=true");
-    machine.write("/usr/lib/health-checker.conf.d/30-c.conf", "[Check masked]\nCommand=false");
-    machine.write("/etc/health-checker.conf.d/40-d.conf.rpmsave", "[Check leftover]\nCommand=false");
-    symlink("/dev/null", machine.path("/etc/health-checker.conf.d/30-c.conf")).unwrap();
-    assert_eq!(machine.run("health-checker --json").results(), ["main=passed", "order=passed"]);
+    machine.write(
+        "/usr/lib/health-checker.conf.d/10-a.conf",
+        "[Check replaced]\nCommand=false",
+    );
+    machine.write(
+        "/run/health-checker.conf.d/10-a.conf",
+        "[Check main]\nCommand=true\n[Check order]\nCommand=false",
+    );
+    machine.write(
+        "/usr/lib/health-checker.conf.d/20-b.conf",
+        "[Check order]\nCommand=true",
+    );
+    machine.write(
+        "/usr/lib/health-checker.conf.d/30-c.conf",
+        "[Check masked]\nCommand=false",
+    );
+    machine.write(
+        "/etc/health-checker.conf.d/40-d.conf.rpmsave",
+        "[Check leftover]\nCommand=false",
+    );
+    symlink(
+        "/dev/null",
+        machine.path("/etc/health-checker.conf.d/30-c.conf"),
+    )
+    .unwrap();
+    assert_eq!(
+        machine.run("health-checker --json").results(),
+        ["main=passed", "order=passed"]
+    );
 }
 
 #[test]
@@ -55,8 +87,14 @@ fn sections_adjust_plugins_and_stock_checks() {
     machine.plugin("optional.sh", "exit 1");
     machine.plugin("off.sh", "exit 1");
     machine.configure("[Check optional.sh]\nRequired=no\n[Check off.sh]\nEnabled=no\n[Check tmp]\nEnabled=no\n[Check rpmdb]\nTimeout=9\n[Check gone]\nTimeout=9");
-    let ran = machine.run("health-checker --json").exits(0).says("conf:9: there is no check named gone");
-    assert_eq!(ran.never_says("rpmdb").never_says("\"tmp\"").results(), ["optional.sh=failed"]);
+    let ran = machine
+        .run("health-checker --json")
+        .exits(0)
+        .says("conf:9: there is no check named gone");
+    assert_eq!(
+        ran.never_says("rpmdb").never_says("\"tmp\"").results(),
+        ["optional.sh=failed"]
+    );
 }
 
 #[test]
@@ -73,11 +111,17 @@ fn a_late_service_is_waited_for_during_start_up_only() {
 fn the_wait_does_not_run_out_while_another_unit_is_starting() {
     let mut machine = sandbox!();
     machine.configure(&format!("[Check late]\n{}\nWait=50ms", passes_at(5)));
-    machine.write("/fake/jobs", "1 health-checker.service start running\n2 network-online.service start running\n");
+    machine.write(
+        "/fake/jobs",
+        "1 health-checker.service start running\n2 network-online.service start running\n",
+    );
     machine.boot(true).exits(0);
 
     machine.remove("/fake/attempts");
-    machine.write("/fake/jobs", "1 health-checker.service start running\n3 boot-complete.target start waiting\n");
+    machine.write(
+        "/fake/jobs",
+        "1 health-checker.service start running\n3 boot-complete.target start waiting\n",
+    );
     machine.boot(true).exits(1).calls(&[REBOOT]);
 }
 
@@ -92,7 +136,10 @@ fn the_timeout_bounds_all_retries_and_the_last_reason_is_kept() {
 fn the_units_own_timeout_leaves_time_to_recover() {
     let mut machine = sandbox!();
     machine.boot(true);
-    machine.write("/fake/units/health-checker.service", "LoadState=loaded\nTimeoutStartUSec=6s\n");
+    machine.write(
+        "/fake/units/health-checker.service",
+        "LoadState=loaded\nTimeoutStartUSec=6s\n",
+    );
     machine.configure("[Check hangs]\nCommand=sleep 999");
     machine.boot(true).says("timed out").calls(&[REBOOT]);
 }
@@ -102,9 +149,14 @@ fn the_units_status_names_the_checks_still_running() {
     let machine = sandbox!();
     let manager = machine.listen("/fake/notify");
     machine.configure("[Check slow]\nCommand=test -z \"$NOTIFY_SOCKET\" && sleep 2\nWait=0");
-    machine.run("NOTIFY_SOCKET=/fake/notify health-checker --boot").exits(0);
+    machine
+        .run("NOTIFY_SOCKET=/fake/notify health-checker --boot")
+        .exits(0);
     let messages = received(&manager);
-    assert_eq!(messages[messages.len() - 2..], ["STATUS=Waiting for slow\n", "STATUS=Health check passed\n"]);
+    assert_eq!(
+        messages[messages.len() - 2..],
+        ["STATUS=Waiting for slow\n", "STATUS=Health check passed\n"]
+    );
 }
 
 #[test]
@@ -114,7 +166,10 @@ fn a_mistake_gives_no_verdict_and_never_a_reboot_by_itself() {
     for (text, place) in [
         ("[Check a]\nCommand=false\nWait=soon", "conf:3: Wait="),
         ("[Check a]\nProbe=htp://x", "conf:2: Probe="),
-        ("[Check a]\nCommand=echo 'unclosed", "conf:2: Command= is not valid shell"),
+        (
+            "[Check a]\nCommand=echo 'unclosed",
+            "conf:2: Command= is not valid shell",
+        ),
         ("[Boot]\nMaxReboots=-1", "conf:2: MaxReboots="),
         (&"#".repeat(2 << 20), "limit of 1 MiB"),
     ] {
@@ -128,7 +183,11 @@ fn another_checks_failure_still_recovers_unless_the_mistake_is_in_boot() {
     let mut machine = sandbox!();
     machine.boot(true);
     machine.configure("[Boot]\nLastResort=panic");
-    machine.boot(false).exits(1).says("[Boot] settings have a mistake").calls(&[]);
+    machine
+        .boot(false)
+        .exits(1)
+        .says("[Boot] settings have a mistake")
+        .calls(&[]);
     machine.configure("[Check a]\nWait=soon");
     machine.boot(false).exits(1).calls(&[REBOOT]);
 }

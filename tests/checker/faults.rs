@@ -6,27 +6,51 @@ use crate::{REBOOT, bls, support};
 #[test]
 fn without_free_descriptors_a_healthy_boot_never_fails() {
     let mut machine = sandbox!();
-    machine.configure("[Check shell]\nCommand=true\nWait=0\n[Check probe]\nProbe=writable:/tmp\nWait=0");
+    machine.configure(
+        "[Check shell]\nCommand=true\nWait=0\n[Check probe]\nProbe=writable:/tmp\nWait=0",
+    );
     machine.boot(true);
+    // A shell script would itself fail under so low a limit.
+    machine.remove("/usr/libexec/health-checker/app.sh");
     let codes = (4..24).map(|limit| {
         machine.reboot();
-        machine.run(&format!("(ulimit -n {limit}; exec health-checker --boot)")).calls(&[]).code
+        machine
+            .run(&format!("(ulimit -n {limit}; exec health-checker --boot)"))
+            .calls(&[])
+            .code
     });
     let codes: Vec<_> = codes.collect();
-    assert!(codes.iter().all(|code| [0, 78].contains(code)) && codes.contains(&78) && codes.contains(&0), "{codes:?}");
+    assert!(
+        codes.iter().all(|code| [0, 78].contains(code))
+            && codes.contains(&78)
+            && codes.contains(&0),
+        "{codes:?}"
+    );
 }
 
 #[test]
-fn failed_forks_give_no_verdict() {
+fn failed_forks_and_pipes_give_no_verdict() {
     let mut machine = sandbox!();
     if !support::require(support::has_program("strace"), "strace") {
         return;
     }
+    machine.configure("[Check tmp]\nWait=0\n[Check etc]\nWait=0");
     machine.boot(true);
-    for from in 1..=2 {
+    for fault in [
+        "clone,clone3:error=EAGAIN",
+        "pipe2:error=EMFILE",
+        "pidfd_open:error=ENFILE",
+        "eventfd2:error=ENOMEM",
+    ] {
         machine.reboot();
-        let inject = format!("-e inject=clone,clone3:error=EAGAIN:when={from}+");
-        machine.run(&format!("strace -f -o /dev/null {inject} health-checker --boot")).exits(78).says("could not be run").calls(&[]);
+        let inject = format!("-e inject={fault}");
+        machine
+            .run(&format!(
+                "strace -f -o /dev/null {inject} health-checker --boot"
+            ))
+            .exits(78)
+            .says("could not be run")
+            .calls(&[]);
     }
 }
 
@@ -39,7 +63,12 @@ fn closed_or_blocked_output_and_a_stalled_syslog_do_not_stop_recovery() {
         let syslog = machine.listen("/dev/log");
         while syslog.send_to(b"filler", machine.path("/dev/log")).is_ok() {}
         (0..9).for_each(|n| machine.plugin(&format!("loud{n}"), "yes | head -c 20000; exit 1"));
-        machine.run(&format!("mkfifo /fake/fifo; health-checker --boot {redirection}")).exits(1).calls(&[REBOOT]);
+        machine
+            .run(&format!(
+                "mkfifo /fake/fifo; health-checker --boot {redirection}"
+            ))
+            .exits(1)
+            .calls(&[REBOOT]);
     }
 }
 
@@ -63,15 +92,23 @@ fn kill_9_at_every_step_of_every_write_leaves_whole_files_and_no_uncounted_reboo
             machine.reboot();
             let restore = "rm -r /efi /var /sys; cp -a /fake/efi /fake/var /fake/sys /";
             let ran = machine.run(&format!("{restore}; strace -o /dev/null -e inject={call}:signal=KILL:when={number} health-checker --boot"));
-            assert!(!ran.calls.iter().any(|call| call == REBOOT) || machine.read(STATE).contains(r#""reboots":1"#));
+            assert!(
+                !ran.calls.iter().any(|call| call == REBOOT)
+                    || machine.read(STATE).contains(r#""reboots":1"#)
+            );
             let status = machine.run("health-checker status --json");
-            assert_eq!((status.stderr.as_str(), &status.json()["known_good"]), ("", &"old".into()));
+            assert_eq!(
+                (status.stderr.as_str(), &status.json()["known_good"]),
+                ("", &"old".into())
+            );
             if ran.code == 1 {
                 break;
             }
             kills += 1;
-            // What is left over does not get in the next run's way.
-            machine.boot(false).says("do a rollback to old");
+            // Unless the old entry is pinned already, the bad one boots again.
+            if !machine.has(&bls::variable_path("LoaderEntryDefault")) {
+                machine.boot(false).says("do a rollback to old");
+            }
         }
     }
     assert!(kills > 20, "{kills}");

@@ -3,12 +3,16 @@ use crate::{REBOOT, STOP};
 
 const STATE: &str = "/var/lib/misc/health-check.state";
 const REBOOTED: &str = "/var/lib/misc/health-check.rebooted";
-const SNAPSHOT_1_WORKS: &str = "LAST_WORKING_BTRFS_ID=261\nLAST_WORKING_SNAPSHOT=@/.snapshots/1/snapshot\n";
+const SNAPSHOT_1_WORKS: &str =
+    "LAST_WORKING_BTRFS_ID=261\nLAST_WORKING_SNAPSHOT=@/.snapshots/1/snapshot\n";
 
 /// Boots a snapshot, which is the default, on a machine that has these.
 pub fn boot(machine: &mut Sandbox, snapshot: u32, existing: &[u32], is_healthy: bool) -> Ran {
     let line = |n: &u32| format!("ID 26{n} gen 9 top level 257 path @/.snapshots/{n}/snapshot\n");
-    machine.write("/fake/subvolumes", existing.iter().map(line).collect::<String>());
+    machine.write(
+        "/fake/subvolumes",
+        existing.iter().map(line).collect::<String>(),
+    );
     machine.write("/fake/default-subvolume", format!("26{snapshot}"));
     machine.write(
         "/proc/self/mountinfo",
@@ -24,18 +28,29 @@ pub fn boot(machine: &mut Sandbox, snapshot: u32, existing: &[u32], is_healthy: 
     machine.boot(is_healthy)
 }
 
-const ROLLBACK_TO_1: [&str; 3] = ["mount -o remount,rw /.snapshots", "btrfs subvolume set-default 261 /.snapshots", REBOOT];
+const ROLLBACK_TO_1: [&str; 3] = [
+    "mount -o remount,rw /.snapshots",
+    "btrfs subvolume set-default 261 /.snapshots",
+    REBOOT,
+];
 
 #[test]
 fn a_failed_update_is_rolled_back_then_retried_once_then_stopped() {
     let mut machine = sandbox!();
     boot(&mut machine, 1, &[1], true).calls(&[]);
     assert_eq!(machine.read(STATE), SNAPSHOT_1_WORKS);
-    boot(&mut machine, 2, &[1, 2], false).says("Machine didn't come up correctly, do a rollback").calls(&ROLLBACK_TO_1);
+    boot(&mut machine, 2, &[1, 2], false)
+        .says("Machine didn't come up correctly, do a rollback")
+        .calls(&ROLLBACK_TO_1);
     boot(&mut machine, 1, &[1, 2], false).calls(&[REBOOT]);
     assert!(machine.has(REBOOTED));
-    boot(&mut machine, 1, &[1, 2], false).says("stopping services").calls(&[STOP]);
-    machine.run("health-checker status").says("may be innocent").says("btrfs subvolume set-default 262");
+    boot(&mut machine, 1, &[1, 2], false)
+        .says("stopping services")
+        .calls(&[STOP]);
+    machine
+        .run("health-checker status")
+        .says("may be innocent")
+        .says("btrfs subvolume set-default 262");
     boot(&mut machine, 1, &[1, 2], true);
     assert!(!machine.has(REBOOTED));
 }
@@ -43,7 +58,13 @@ fn a_failed_update_is_rolled_back_then_retried_once_then_stopped() {
 #[test]
 fn the_files_of_opensuses_checker_are_honoured_and_never_executed() {
     let mut machine = sandbox!();
-    machine.write(STATE, format!("echo executed >>/fake/calls\r\n{}", SNAPSHOT_1_WORKS.replace('\n', "\r\n")));
+    machine.write(
+        STATE,
+        format!(
+            "echo executed >>/fake/calls\r\n{}",
+            SNAPSHOT_1_WORKS.replace('\n', "\r\n")
+        ),
+    );
     machine.write(REBOOTED, "2026-01-01 10:00\n");
     boot(&mut machine, 2, &[1, 2], false).calls(&ROLLBACK_TO_1);
 
@@ -65,7 +86,9 @@ fn a_deleted_snapshot_gives_way_to_the_one_that_passed_before_it() {
 fn with_every_good_snapshot_deleted_there_is_one_reboot() {
     let mut machine = sandbox!();
     boot(&mut machine, 1, &[1], true);
-    boot(&mut machine, 2, &[2], false).never_says("rollback").calls(&[REBOOT]);
+    boot(&mut machine, 2, &[2], false)
+        .never_says("rollback")
+        .calls(&[REBOOT]);
     boot(&mut machine, 2, &[2], false).calls(&[STOP]);
 }
 
@@ -73,9 +96,16 @@ fn with_every_good_snapshot_deleted_there_is_one_reboot() {
 fn a_command_line_that_names_the_subvolume_allows_no_rollback() {
     let mut machine = sandbox!();
     boot(&mut machine, 1, &[1], true);
-    machine.write("/proc/cmdline", "ro rootflags=noatime,subvol=@/.snapshots/2/snapshot\n");
-    boot(&mut machine, 2, &[1, 2], false).never_says("rollback").calls(&[REBOOT]);
-    boot(&mut machine, 2, &[1, 2], false).never_says("rollback").calls(&[STOP]);
+    machine.write(
+        "/proc/cmdline",
+        "ro rootflags=noatime,subvol=@/.snapshots/2/snapshot\n",
+    );
+    boot(&mut machine, 2, &[1, 2], false)
+        .never_says("rollback")
+        .calls(&[REBOOT]);
+    boot(&mut machine, 2, &[1, 2], false)
+        .never_says("rollback")
+        .calls(&[STOP]);
 }
 
 #[test]
@@ -90,7 +120,9 @@ fn a_snapshot_from_the_menu_is_the_admins_choice() {
 fn grubs_flag_is_cleared_and_its_complaints_change_nothing() {
     let mut machine = sandbox!();
     machine.recorder("grub2-editenv", "echo error: cannot open >&2; exit 1");
-    boot(&mut machine, 1, &[1], true).exits(0).calls(&["grub2-editenv - set health_checker_flag=0"]);
+    boot(&mut machine, 1, &[1], true)
+        .exits(0)
+        .calls(&["grub2-editenv - set health_checker_flag=0"]);
 }
 
 #[test]
@@ -98,7 +130,10 @@ fn with_nothing_to_roll_back_to_there_is_one_reboot_but_none_before_the_first_pa
     let mut machine = sandbox!();
     // As on Fedora, whose GRUB has entries but does not count.
     machine.write("/boot/loader/entries/a.conf", "linux /k");
-    machine.boot(false).says("no healthy boot is on record").calls(&[]);
+    machine
+        .boot(false)
+        .says("no healthy boot is on record")
+        .calls(&[]);
     machine.boot(true);
     machine.boot(false).calls(&[REBOOT]);
     machine.boot(false).calls(&[STOP]);
@@ -112,9 +147,15 @@ fn recovery_happens_only_during_start_up_or_when_asked_for() {
     machine.set_health(false);
     machine.run("health-checker").exits(1).calls(&[]);
     machine.write("/fake/manager", "degraded\n");
-    machine.run("health-checker --boot").says("not starting up").calls(&[]);
+    machine
+        .run("health-checker --boot")
+        .says("not starting up")
+        .calls(&[]);
     machine.write("/run/systemd/container", "podman");
-    machine.run("health-checker --recover").says("container").calls(&[]);
+    machine
+        .run("health-checker --recover")
+        .says("container")
+        .calls(&[]);
     machine.remove("/run/systemd/container");
     machine.run("health-checker --recover").calls(&[REBOOT]);
 }
@@ -134,11 +175,20 @@ fn reboots_can_be_turned_off() {
 fn a_shutdown_gives_no_verdict_and_is_never_turned_into_a_reboot() {
     let mut machine = sandbox!();
     machine.boot(true);
-    for plugin in ["kill $PPID; sleep 999", "echo stopping >/fake/manager; exit 1"] {
+    for plugin in [
+        "kill $PPID; sleep 999",
+        "echo stopping >/fake/manager; exit 1",
+    ] {
         machine.plugin("z.sh", plugin);
         machine.boot(false).exits(78).calls(&[]);
     }
-    assert_eq!(machine.run("health-checker status --json").json()["boots"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        machine.run("health-checker status --json").json()["boots"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     machine.plugin("z.sh", "true");
     machine.configure("[Boot]\nOnFailure=echo stopping >/fake/manager");
     machine.boot(false).calls(&[]);

@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use crate::support::{self, BINARY};
 
-const HARMLESS_TOOLS: &str = "sh cat cp grep head iconv mkfifo mv rm sed seq sleep strace tr wc yes";
+const HARMLESS_TOOLS: &str =
+    "sh cat cp grep head iconv mkfifo mv rm sed seq sleep strace tr wc yes";
 pub const ROOT_ON_EXT4: &str = "1 0 8:1 / / rw - ext4 /dev/vda rw\n";
 pub const STATE: &str = "/var/lib/health-checker/state.json";
 pub const MOTD: &str = "/run/motd.d/health-checker";
@@ -53,13 +54,19 @@ macro_rules! sandbox {
 impl Sandbox {
     pub fn new() -> Option<Self> {
         static WORKS: LazyLock<bool> = LazyLock::new(|| {
-            let mounted = unshare().args(["mount", "-t", "tmpfs", "none", "/tmp"]).output();
+            let mounted = unshare()
+                .args(["mount", "-t", "tmpfs", "none", "/tmp"])
+                .output();
             mounted.is_ok_and(|output| output.status.success())
         });
         if !support::require(*WORKS, "root or user namespaces") {
             return None;
         }
-        let mut sandbox = Self { root: tempfile::tempdir().unwrap(), mounts: String::new(), boots: 0 };
+        let mut sandbox = Self {
+            root: tempfile::tempdir().unwrap(),
+            mounts: String::new(),
+            boots: 0,
+        };
         sandbox.lay_out();
         sandbox.write("/proc/self/mountinfo", ROOT_ON_EXT4);
         sandbox.write("/proc/cmdline", "ro quiet\n");
@@ -69,41 +76,62 @@ impl Sandbox {
     }
 
     fn lay_out(&self) {
-        for dir in ["host/usr", "usr/bin", "usr/lib", "etc", "tmp", "var/lib", "run"] {
+        for dir in [
+            "host/usr", "usr/bin", "usr/lib", "etc", "tmp", "var/lib", "run",
+        ] {
             fs::create_dir_all(self.path(dir)).unwrap();
         }
         for (dir, mode) in [("/", 0o755), ("/tmp", 0o1777)] {
             fs::set_permissions(self.path(dir), fs::Permissions::from_mode(mode)).unwrap();
         }
         let link = |to: &str, at: &str| symlink(to, self.path(at)).unwrap();
-        ["bin", "lib", "lib64"].iter().for_each(|dir| link(&format!("usr/{dir}"), dir));
+        ["bin", "lib", "lib64"]
+            .iter()
+            .for_each(|dir| link(&format!("usr/{dir}"), dir));
         link("/host/usr/lib64", "usr/lib64");
         link("healthbox", "usr/bin/health-checker");
         for library in fs::read_dir("/usr/lib").unwrap() {
             let name = library.unwrap().file_name().into_string().unwrap();
-            if !["systemd", "sysimage", "health-checker"].iter().any(|own| name.starts_with(own)) {
+            if !["systemd", "sysimage", "health-checker"]
+                .iter()
+                .any(|own| name.starts_with(own))
+            {
                 link(&format!("/host/usr/lib/{name}"), &format!("usr/lib/{name}"));
             }
         }
         HARMLESS_TOOLS.split(' ').for_each(|tool| self.lend(tool));
-        ["/usr/bin/healthbox", "/dev/null"].iter().for_each(|mount_point| self.write(mount_point, ""));
+        ["/usr/bin/healthbox", "/dev/null"]
+            .iter()
+            .for_each(|mount_point| self.write(mount_point, ""));
     }
 
     /// Makes one of the host's programs available.
     pub fn lend(&self, tool: &str) {
         if let Ok(real) = Path::new("/usr/bin").join(tool).canonicalize() {
-            symlink(format!("/host{}", real.display()), self.path("usr/bin").join(tool)).unwrap();
+            symlink(
+                format!("/host{}", real.display()),
+                self.path("usr/bin").join(tool),
+            )
+            .unwrap();
         }
     }
 
     pub fn install(&self, stand_in: &str) {
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/checker/stand-ins").join(stand_in);
-        self.program(&format!("/usr/bin/{stand_in}"), &fs::read_to_string(source).unwrap());
+        let source = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/checker/stand-ins")
+            .join(stand_in);
+        self.program(
+            &format!("/usr/bin/{stand_in}"),
+            &fs::read_to_string(source).unwrap(),
+        );
     }
 
     /// A stand-in that only records its calls, and then runs `rest`.
     pub fn recorder(&self, name: &str, rest: &str) {
-        self.program(&format!("/usr/bin/{name}"), &format!("#!/bin/sh\necho {name} \"$*\" >>/fake/calls\n{rest}\n"));
+        self.program(
+            &format!("/usr/bin/{name}"),
+            &format!("#!/bin/sh\necho {name} \"$*\" >>/fake/calls\n{rest}\n"),
+        );
     }
 
     pub fn path(&self, inside: &str) -> PathBuf {
@@ -131,13 +159,19 @@ impl Sandbox {
     }
 
     pub fn plugin(&self, name: &str, body: &str) {
-        self.program(&format!("/usr/libexec/health-checker/{name}"), &format!("#!/bin/sh\n{body}\n"));
+        self.program(
+            &format!("/usr/libexec/health-checker/{name}"),
+            &format!("#!/bin/sh\n{body}\n"),
+        );
     }
 
     /// Installs a plugin that records a `stop`, and passes or fails its check.
     pub fn set_health(&self, is_healthy: bool) {
         let stop = r#"[ "$1" = check ] || echo "plugin $1" >>/fake/calls"#;
-        self.plugin("app.sh", &format!("{stop}\necho secret-output\n{is_healthy}"));
+        self.plugin(
+            "app.sh",
+            &format!("{stop}\necho secret-output\n{is_healthy}"),
+        );
     }
 
     pub fn configure(&self, text: &str) {
@@ -149,7 +183,9 @@ impl Sandbox {
     }
 
     pub fn make_read_only(&mut self, dir: &str) {
-        self.mount(&format!("mount --bind .{dir} .{dir}; mount -o remount,bind,ro .{dir}"));
+        self.mount(&format!(
+            "mount --bind .{dir} .{dir}; mount -o remount,bind,ro .{dir}"
+        ));
     }
 
     pub fn listen(&self, inside: &str) -> UnixDatagram {
@@ -163,7 +199,10 @@ impl Sandbox {
         self.boots += 1;
         fs::remove_dir_all(self.path("/run")).unwrap();
         fs::create_dir_all(self.path("/run/systemd/system")).unwrap();
-        self.write("/proc/sys/kernel/random/boot_id", format!("boot-{}\n", self.boots));
+        self.write(
+            "/proc/sys/kernel/random/boot_id",
+            format!("boot-{}\n", self.boots),
+        );
         self.write("/fake/manager", "starting\n");
     }
 
@@ -186,16 +225,30 @@ impl Sandbox {
             exec chroot {} . /bin/sh -c "PATH=/usr/bin; $1
             exit""#,
             self.mounts,
-            if user == "0:0" { String::new() } else { format!("--userspec={user}") },
+            if user == "0:0" {
+                String::new()
+            } else {
+                format!("--userspec={user}")
+            },
         );
         let mut command = unshare();
-        command.args(["sh", "-ec", &enter, BINARY, script]).current_dir(self.root.path());
-        let output = command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").output().unwrap();
+        command
+            .args(["sh", "-ec", &enter, BINARY, script])
+            .current_dir(self.root.path());
+        let output = command
+            .env_clear()
+            .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+            .output()
+            .unwrap();
         Ran {
             code: output.status.code().unwrap(),
             stdout: support::text(&output.stdout),
             stderr: support::text(&output.stderr),
-            calls: self.read("/fake/calls").lines().map(str::to_owned).collect(),
+            calls: self
+                .read("/fake/calls")
+                .lines()
+                .map(str::to_owned)
+                .collect(),
         }
     }
 }
@@ -209,13 +262,19 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.stdout.contains(words) || self.stderr.contains(words), "no {words:?} in {self:#?}");
+        assert!(
+            self.stdout.contains(words) || self.stderr.contains(words),
+            "no {words:?} in {self:#?}"
+        );
         self
     }
 
     #[track_caller]
     pub fn never_says(self, words: &str) -> Self {
-        assert!(!self.stdout.contains(words) && !self.stderr.contains(words), "{words:?} in {self:#?}");
+        assert!(
+            !self.stdout.contains(words) && !self.stderr.contains(words),
+            "{words:?} in {self:#?}"
+        );
         self
     }
 
@@ -233,12 +292,28 @@ impl Ran {
     /// `name=result` for each check in the JSON report, less `tmp` and `etc`.
     pub fn results(&self) -> Vec<String> {
         let checks = self.json()["checks"].as_array().unwrap().clone();
-        let row = |check: &Value| format!("{}={}", check["name"].as_str().unwrap(), check["result"].as_str().unwrap());
-        checks.iter().map(row).filter(|row| !["tmp=passed", "etc=passed"].contains(&row.as_str())).collect()
+        let row = |check: &Value| {
+            format!(
+                "{}={}",
+                check["name"].as_str().unwrap(),
+                check["result"].as_str().unwrap()
+            )
+        };
+        checks
+            .iter()
+            .map(row)
+            .filter(|row| !["tmp=passed", "etc=passed"].contains(&row.as_str()))
+            .collect()
     }
 }
 
 pub fn received(socket: &UnixDatagram) -> Vec<String> {
     let mut buffer = [0; 8192];
-    std::iter::from_fn(|| socket.recv(&mut buffer).ok().map(|length| support::text(&buffer[..length]))).collect()
+    std::iter::from_fn(|| {
+        socket
+            .recv(&mut buffer)
+            .ok()
+            .map(|length| support::text(&buffer[..length]))
+    })
+    .collect()
 }

@@ -7,13 +7,22 @@ const FORMAT_1: &str = include_str!("fixtures/state-1.json");
 fn format_1_opens_whole_however_it_was_saved() {
     let machine = sandbox!();
     let stored: serde_json::Value = serde_json::from_str(FORMAT_1).unwrap();
-    for saved in [FORMAT_1.to_owned(), format!("\u{feff}{}\r\n", FORMAT_1.replace('\n', "\r\n"))] {
+    for saved in [
+        FORMAT_1.to_owned(),
+        format!("\u{feff}{}\r\n", FORMAT_1.replace('\n', "\r\n")),
+    ] {
         machine.write(STATE, saved);
         let status = machine.run("health-checker status --json").json();
-        assert_eq!((&status["boots"], &status["known_good"]), (&stored["boots"], &stored["memory"]["passed"][0]));
+        assert_eq!(
+            (&status["boots"], &status["known_good"]),
+            (&stored["boots"], &stored["memory"]["passed"][0])
+        );
     }
     let state: healthbox::boot::state::State = healthbox::boot::store::decode(FORMAT_1).unwrap();
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&healthbox::boot::store::encode(&state)).unwrap(), stored);
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&healthbox::boot::store::encode(&state)).unwrap(),
+        stored
+    );
 }
 
 #[test]
@@ -21,9 +30,14 @@ fn format_1_of_the_pins_note_still_frees_an_update() {
     let mut machine = sandbox!();
     bls::boot(&mut machine, &["*old.conf"], true);
     machine.run("bootctl set-default old.conf");
-    machine.write("/efi/loader/health-checker.pin", include_str!("fixtures/pin-1.json"));
+    machine.write(
+        "/efi/loader/health-checker.pin",
+        include_str!("fixtures/pin-1.json"),
+    );
     machine.write("/efi/loader/entries/fix+3.conf", "linux /k");
-    machine.run("health-checker unpin").calls(&["bootctl set-default "]);
+    machine
+        .run("health-checker unpin")
+        .calls(&["bootctl set-default "]);
 }
 
 #[test]
@@ -32,7 +46,10 @@ fn a_damaged_file_is_kept_causes_no_reboot_and_is_replaced_after_a_pass() {
     machine.boot(true);
     let damaged = machine.read(STATE)[..40].to_owned();
     machine.write(STATE, &damaged);
-    machine.boot(false).says("state.json, and leaving it as it is: it is damaged").calls(&[]);
+    machine
+        .boot(false)
+        .says("state.json, and leaving it as it is: it is damaged")
+        .calls(&[]);
     assert_eq!(machine.read(STATE), damaged);
     machine.boot(true);
     assert_eq!(machine.read(&format!("{STATE}.damaged-1")), damaged);
@@ -52,17 +69,30 @@ fn a_newer_file_is_never_touched() {
 #[test]
 fn a_var_that_cannot_keep_a_count_allows_no_uncounted_reboot() {
     for (mount, table) in [
-        ("mount --bind var var; mount -o remount,bind,ro var", "rw - ext4 /dev/vdb rw"),
-        ("cd var/lib; cp health-checker/state.json .; mount -t tmpfs -o size=4k none health-checker; cp state.json health-checker; cd ../..", "rw - ext4 /dev/vdb rw"),
+        (
+            "mount --bind var var; mount -o remount,bind,ro var",
+            "rw - ext4 /dev/vdb rw",
+        ),
+        (
+            "cd var/lib; cp health-checker/state.json .; mount -t tmpfs -o size=4k none health-checker; cp state.json health-checker; cd ../..",
+            "rw - ext4 /dev/vdb rw",
+        ),
         ("", "rw - tmpfs tmpfs rw"),
         ("", "rw - overlay overlay rw,upperdir=/run/u"),
     ] {
         let mut machine = sandbox!();
         bls::boot(&mut machine, &["*old.conf"], true);
         machine.mount(mount);
-        machine.write("/proc/self/mountinfo", format!("{ROOT_ON_EXT4}2 1 0:2 / /var {table}\n"));
-        bls::boot(&mut machine, &["*old.conf"], false).exits(1).says("leaving it up").calls(&[]);
-        bls::boot(&mut machine, &["*new+0-3.conf", "old.conf"], false).calls(&["bootctl set-oneshot old.conf", REBOOT]);
+        machine.write(
+            "/proc/self/mountinfo",
+            format!("{ROOT_ON_EXT4}2 1 0:2 / /var {table}\n"),
+        );
+        bls::boot(&mut machine, &["*old.conf"], false)
+            .exits(1)
+            .says("leaving it up")
+            .calls(&[]);
+        bls::boot(&mut machine, &["*new+0-3.conf", "old.conf"], false)
+            .calls(&["bootctl set-oneshot old.conf", REBOOT]);
     }
 }
 
@@ -71,7 +101,9 @@ fn state_is_kept_out_of_the_snapshot() {
     let mut machine = sandbox!();
     let root = "1 0 0:1 /x / rw - btrfs /dev/vda rw,subvolid=261,subvol=/@/.snapshots/1/snapshot\n";
     machine.write("/proc/self/mountinfo", root);
-    machine.run("health-checker --dry-run").says("would be rolled back with the root");
+    machine
+        .run("health-checker --dry-run")
+        .says("would be rolled back with the root");
 
     machine.write("/.snapshots/1/info.xml", "");
     machine.write("/proc/self/mountinfo", format!("{root}2 1 0:1 /x /.snapshots rw - btrfs /dev/vda rw,subvolid=257,subvol=/@/.snapshots\n"));
@@ -86,5 +118,11 @@ fn the_history_is_bounded() {
     let mut machine = sandbox!();
     machine.boot(true);
     machine.run("for n in $(seq 40); do echo $n >/proc/sys/kernel/random/boot_id; health-checker --boot; done");
-    assert_eq!(machine.run("health-checker status --json").json()["boots"].as_array().unwrap().len(), 32);
+    assert_eq!(
+        machine.run("health-checker status --json").json()["boots"]
+            .as_array()
+            .unwrap()
+            .len(),
+        32
+    );
 }

@@ -10,7 +10,10 @@ fn results(machine: &Sandbox) -> Vec<String> {
 
 fn unit(machine: &Sandbox, name: &str, properties: &str) {
     machine.write(&format!("/usr/lib/systemd/system/{name}"), "");
-    machine.write(&format!("/fake/units/{name}"), properties.replace(' ', "\n"));
+    machine.write(
+        &format!("/fake/units/{name}"),
+        properties.replace(' ', "\n"),
+    );
 }
 
 #[test]
@@ -36,15 +39,23 @@ fn an_fstab_of_many_shapes_passes_until_a_subvolume_is_missing() {
     machine.write("/fake/units/masked", "LoadState=masked\n");
     symlink("/var", machine.path("/linked")).unwrap();
     let mounted = |points: &[&str]| {
-        let table = points.iter().fold(String::new(), |table, point| table + &format!("1 0 0:1 / {point} rw - btrfs /dev/vda rw\n"));
+        let table = points.iter().fold(String::new(), |table, point| {
+            table + &format!("1 0 0:1 / {point} rw - btrfs /dev/vda rw\n")
+        });
         machine.write("/proc/self/mountinfo", table);
     };
-    for saved in [fstab.to_owned(), format!("\u{feff}\r\n{}", fstab.replace('\n', "\r\n"))] {
+    for saved in [
+        fstab.to_owned(),
+        format!("\u{feff}\r\n{}", fstab.replace('\n', "\r\n")),
+    ] {
         machine.write("/etc/fstab", saved);
         mounted(&["/", "/home/me/.cache", "/my\\040disk", "/var"]);
         assert_eq!(results(&machine), ["mounts=passed"]);
         mounted(&["/", "/home/me/.cache", "/var"]);
-        machine.run("health-checker").exits(1).says("/my disk/ is not mounted");
+        machine
+            .run("health-checker")
+            .exits(1)
+            .says("/my disk/ is not mounted");
     }
 }
 
@@ -55,13 +66,38 @@ fn a_read_only_root_fails_only_where_it_should_be_writable() {
     machine.make_read_only("/tmp");
     for (root, fstab, command_line, code) in [
         ("ro - btrfs /dev/vda rw", "UUID=1 / btrfs ro 0 0", "rw", 0),
-        ("rw - btrfs /dev/vda rw", "UUID=1 / btrfs defaults 0 0", "rw", 0),
-        ("ro - squashfs /dev/vda ro", "/dev/root / auto defaults", "rw", 0),
+        (
+            "rw - btrfs /dev/vda rw",
+            "UUID=1 / btrfs defaults 0 0",
+            "rw",
+            0,
+        ),
+        (
+            "ro - squashfs /dev/vda ro",
+            "/dev/root / auto defaults",
+            "rw",
+            0,
+        ),
         ("ro - ext4 /dev/vda ro", "", "ro", 0),
-        ("rw - ext4 /dev/vda rw\n2 1 0:2 / /etc ro - overlay confext ro,lowerdir=a:b\n3 1 0:3 / /tmp rw - tmpfs t rw", "", "rw", 0),
-        ("rw - ext4 /dev/vda ro", "UUID=1 / ext4 errors=remount-ro 0 1", "ro", 1),
+        (
+            "rw - ext4 /dev/vda rw\n2 1 0:2 / /etc ro - overlay confext ro,lowerdir=a:b\n3 1 0:3 / /tmp rw - tmpfs t rw",
+            "",
+            "rw",
+            0,
+        ),
+        (
+            "rw - ext4 /dev/vda ro",
+            "UUID=1 / ext4 errors=remount-ro 0 1",
+            "ro",
+            1,
+        ),
         ("ro - ext4 /dev/vda ro", "", "ro rw", 1),
-        ("ro - btrfs /dev/vda rw\n2 1 0:2 / /tmp ro - tmpfs tmpfs ro", "UUID=1 / btrfs ro 0 0", "", 1),
+        (
+            "ro - btrfs /dev/vda rw\n2 1 0:2 / /tmp ro - tmpfs tmpfs ro",
+            "UUID=1 / btrfs ro 0 0",
+            "",
+            1,
+        ),
     ] {
         machine.write("/proc/self/mountinfo", format!("1 0 0:1 / / {root}\n"));
         machine.write("/etc/fstab", fstab);
@@ -77,13 +113,22 @@ fn tmp_and_etc_fail_when_they_are_not_mounted_or_full() {
     unit(&machine, "tmp.mount", "ActiveState=inactive");
     assert_eq!(results(&machine), [""; 0]);
     unit(&machine, "tmp.mount", "ActiveState=failed");
-    machine.write("/etc/fstab", "overlay /etc overlay defaults,upperdir=/x,x-initrd.mount 0 0");
+    machine.write(
+        "/etc/fstab",
+        "overlay /etc overlay defaults,upperdir=/x,x-initrd.mount 0 0",
+    );
     assert_eq!(results(&machine), ["tmp=failed", "etc=failed"]);
 
     machine.remove("/etc/fstab");
-    machine.write("/proc/self/mountinfo", format!("{ROOT_ON_EXT4}2 1 0:2 / /tmp rw - tmpfs tmpfs rw\n"));
+    machine.write(
+        "/proc/self/mountinfo",
+        format!("{ROOT_ON_EXT4}2 1 0:2 / /tmp rw - tmpfs tmpfs rw\n"),
+    );
     machine.mount("mount -t tmpfs -o nr_inodes=1 none tmp");
-    machine.run("health-checker").exits(1).says("cannot write to /tmp: No space left");
+    machine
+        .run("health-checker")
+        .exits(1)
+        .says("cannot write to /tmp: No space left");
 }
 
 #[test]
@@ -94,10 +139,17 @@ fn logind_fails_only_when_it_has_failed() {
         ("UnitFileState=static ActiveState=inactive", "passed"),
         ("UnitFileState=masked ActiveState=failed", "passed"),
         ("UnitFileState=static ActiveState=failed", "failed"),
-        ("UnitFileState=static ActiveState=activating SubState=auto-restart", "failed"),
+        (
+            "UnitFileState=static ActiveState=activating SubState=auto-restart",
+            "failed",
+        ),
     ] {
         unit(&machine, "systemd-logind.service", properties);
-        assert_eq!(results(&machine), [format!("logind={result}")], "{properties}");
+        assert_eq!(
+            results(&machine),
+            [format!("logind={result}")],
+            "{properties}"
+        );
     }
     fs::remove_dir(machine.path("/run/systemd/system")).unwrap();
     assert_eq!(results(&machine), [""; 0]);
@@ -107,14 +159,26 @@ fn logind_fails_only_when_it_has_failed() {
 fn rebootmgr_must_answer_where_it_is_enabled() {
     let machine = sandbox!();
     for (properties, answer, result) in [
-        ("UnitFileState=disabled ActiveState=inactive", "false", "passed"),
+        (
+            "UnitFileState=disabled ActiveState=inactive",
+            "false",
+            "passed",
+        ),
         ("UnitFileState=enabled ActiveState=active", "true", "passed"),
-        ("UnitFileState=enabled ActiveState=active", "false", "failed"),
+        (
+            "UnitFileState=enabled ActiveState=active",
+            "false",
+            "failed",
+        ),
         ("UnitFileState=enabled ActiveState=failed", "true", "failed"),
     ] {
         unit(&machine, "rebootmgr.service", properties);
         machine.recorder("rebootmgrctl", answer);
-        assert_eq!(results(&machine), [format!("rebootmgr={result}")], "{properties}");
+        assert_eq!(
+            results(&machine),
+            [format!("rebootmgr={result}")],
+            "{properties}"
+        );
     }
 }
 
@@ -145,8 +209,17 @@ fn without_root_the_checks_that_need_it_are_skipped() {
     if !support::require(support::is_root(), "root, to become another user") {
         return;
     }
-    assert_eq!(machine.run_as("65534:65534", "health-checker --dry-run --json").exits(0).results(), ["etc=skipped"]);
-    machine.run_as("65534:65534", "health-checker --recover").exits(2).says("needs root");
+    assert_eq!(
+        machine
+            .run_as("65534:65534", "health-checker --dry-run --json")
+            .exits(0)
+            .results(),
+        ["etc=skipped"]
+    );
+    machine
+        .run_as("65534:65534", "health-checker --recover")
+        .exits(2)
+        .says("needs root");
 }
 
 #[test]
@@ -156,5 +229,9 @@ fn the_last_resort_stops_what_stock_checks_watch() {
     unit(&machine, "rebootmgr.service", "ActiveState=active");
     machine.boot(true);
     machine.boot(false).calls(&[REBOOT]);
-    machine.boot(false).calls(&[STOP, "systemctl stop systemd-logind.service", "systemctl stop rebootmgr.service"]);
+    machine.boot(false).calls(&[
+        STOP,
+        "systemctl stop systemd-logind.service",
+        "systemctl stop rebootmgr.service",
+    ]);
 }

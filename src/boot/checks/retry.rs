@@ -113,21 +113,13 @@ impl Item {
             }
         };
         CheckReport {
-            milliseconds: began.elapsed().as_millis() as u64,
-            output,
-            ..self.report(grade, reason)
-        }
-    }
-
-    pub(super) fn report(&self, grade: Grade, reason: Option<String>) -> CheckReport {
-        CheckReport {
             name: self.name.clone(),
             source: self.source(),
             required: self.required,
             result: grade,
             reason,
-            milliseconds: 0,
-            output: String::new(),
+            milliseconds: began.elapsed().as_millis() as u64,
+            output,
         }
     }
 

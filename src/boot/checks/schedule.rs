@@ -1,6 +1,6 @@
 //! Running all checks: the plugins one at a time, as they may rely on it, and the rest beside them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::{Clock, Item};
-use crate::boot::report::{CheckReport, Grade, Source};
+use crate::boot::report::{CheckReport, Source};
 
 /// Each takes up to three descriptors, of the usual 1024.
 const MOST_AT_ONCE: usize = 256;
@@ -26,16 +26,7 @@ pub fn run(
         (0..items.len()).partition(|at| items[*at].source() == Source::Plugin);
     let queues = [(plugins, 1), (others, MOST_AT_ONCE)]
         .map(|(queue, width)| (queue, width, AtomicUsize::new(0)));
-    let never_ran = |item: &Item| {
-        item.report(
-            Grade::Unknown,
-            Some("could not be run: no thread".to_owned()),
-        )
-    };
-    let board = Mutex::new((
-        BTreeSet::new(),
-        items.iter().map(never_ran).collect::<Vec<_>>(),
-    ));
+    let board = Mutex::new((BTreeSet::new(), BTreeMap::new()));
     let lock = || board.lock().unwrap_or_else(PoisonError::into_inner);
 
     let work = |queue: &[usize], next: &AtomicUsize| {
@@ -45,7 +36,7 @@ pub fn run(
             finished(&items[at].label(), &report);
             let (running, reports) = &mut *lock();
             running.remove(&at);
-            reports[at] = report;
+            reports.insert(at, report);
         }
     };
     thread::scope(|scope| {
@@ -67,5 +58,7 @@ pub fn run(
             waiting(running);
         }
     });
-    std::mem::take(&mut lock().1)
+    // Whatever got no thread at all.
+    queues.iter().for_each(|(queue, _, next)| work(queue, next));
+    std::mem::take(&mut lock().1).into_values().collect()
 }

@@ -157,7 +157,11 @@ impl Menu {
         };
         Situation {
             entry: self.booted.clone(),
-            is_default: self.booted_by_default() || self.note.as_ref().is_some_and(|note| note.trying.as_ref() == Some(&self.booted)),
+            is_default: self.booted_by_default()
+                || self
+                    .note
+                    .as_ref()
+                    .is_some_and(|note| note.trying.as_ref() == Some(&self.booted)),
             stale: false,
             counter: booted
                 .and_then(|entry| entry.counter)
@@ -204,9 +208,13 @@ impl Menu {
     }
 
     /// sdbootutil pins the entry, so an untried one must pass first.
-pub fn hand_over(&self, id: &str) -> Vec<Step> {
-let proven = self.entry(id).filter(|entry| entry.counter.is_none() || entry.id == self.booted);
-let snapshot = proven.and_then(Entry::snapshot).filter(|_| self.has_sdbootutil);
+    pub fn hand_over(&self, id: &str) -> Vec<Step> {
+        let proven = self
+            .entry(id)
+            .filter(|entry| entry.counter.is_none() || entry.id == self.booted);
+        let snapshot = proven
+            .and_then(Entry::snapshot)
+            .filter(|_| self.has_sdbootutil);
         Vec::from_iter(snapshot.map(Step::SetDefaultSnapshot))
     }
 

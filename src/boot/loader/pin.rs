@@ -16,22 +16,31 @@ pub struct Note {
     pub bad: Vec<String>,
     /// The other usable entries at the time. Any further one is an update.
     pub known: Vec<String>,
-/// The update that we have the loader try, where the pin could not simply be dropped.
-pub trying: Option<String>,
+    /// The update that we have the loader try, where the pin could not simply be dropped.
+    pub trying: Option<String>,
 }
 
 /// Makes `target` the default, if the loader would otherwise pick a bad or exhausted entry.
 pub fn keep_away(menu: &Menu, bad: &[String], target: &str) -> Vec<Step> {
     let is_bad =
         |entry: &Entry| entry.id != target && (entry.is_exhausted() || bad.contains(&entry.id));
-    if menu.default_entry().is_some_and(is_bad) { pin_or_unpin(menu, bad, target) } else { Vec::new() }
+    if menu.default_entry().is_some_and(is_bad) {
+        pin_or_unpin(menu, bad, target)
+    } else {
+        Vec::new()
+    }
 }
 
 /// After a pass: keeps the machine on the booted entry.
 pub fn stay(menu: &Menu, given_up: &[String]) -> Vec<Step> {
-    let was_on_trial = menu.note.as_ref().is_some_and(|note| note.trying.as_ref() == Some(&menu.booted));
+    let was_on_trial = menu
+        .note
+        .as_ref()
+        .is_some_and(|note| note.trying.as_ref() == Some(&menu.booted));
     match our_pin(menu) {
-        Some(pinned) if was_on_trial && pinned != menu.booted => pin_or_unpin(menu, &[], &menu.booted),
+        Some(pinned) if was_on_trial && pinned != menu.booted => {
+            pin_or_unpin(menu, &[], &menu.booted)
+        }
         _ => keep_away(menu, given_up, &menu.booted),
     }
 }
@@ -45,16 +54,25 @@ pub fn release(menu: &Menu) -> Vec<Step> {
     let Some(pinned) = our_pin(menu) else {
         return vec![Step::SetNote(None)];
     };
-    let is_update = |entry: &Entry| !entry.is_exhausted() && entry.id != pinned && !note.known.contains(&entry.id);
-    let is_bad = |entry: Entry| entry.is_exhausted() || (note.bad.contains(&entry.id) && !is_update(&entry));
+    let is_update = |entry: &Entry| {
+        !entry.is_exhausted() && entry.id != pinned && !note.known.contains(&entry.id)
+    };
+    let is_bad =
+        |entry: Entry| entry.is_exhausted() || (note.bad.contains(&entry.id) && !is_update(&entry));
     match menu.entries.iter().find(|entry| is_update(entry)) {
         None if menu.entry(&pinned).is_some() => Vec::new(),
         Some(update) if default_without_variable(menu).is_some_and(is_bad) => {
             if update.id == menu.booted || menu.choices.one_shot.is_some() {
                 return Vec::new();
             }
-            let note = Note { trying: Some(update.id.clone()), ..note.clone() };
-            vec![Step::SetNote(Some(note)), Step::SetOneShot(menu.name_of(update))]
+            let note = Note {
+                trying: Some(update.id.clone()),
+                ..note.clone()
+            };
+            vec![
+                Step::SetNote(Some(note)),
+                Step::SetOneShot(menu.name_of(update)),
+            ]
         }
         None | Some(_) => unpin(menu),
     }
@@ -77,7 +95,9 @@ fn default_without_variable(menu: &Menu) -> Option<Entry> {
 
 fn pin_or_unpin(menu: &Menu, bad: &[String], target: &str) -> Vec<Step> {
     match menu.entry(target) {
-        Some(_) if default_without_variable(menu).is_some_and(|default| default.id == target) => unpin(menu),
+        Some(_) if default_without_variable(menu).is_some_and(|default| default.id == target) => {
+            unpin(menu)
+        }
         // An untried entry may panic, and a loader boots a pinned one even when it is out of tries.
         Some(target) if target.counter.is_none() => pin(menu, bad, target),
         Some(_) | None => Vec::new(),
@@ -87,12 +107,28 @@ fn pin_or_unpin(menu: &Menu, bad: &[String], target: &str) -> Vec<Step> {
 fn pin(menu: &Menu, bad: &[String], target: &Entry) -> Vec<Step> {
     let earlier = menu.note.as_ref();
     let trying = earlier.and_then(|note| note.trying.clone());
-    let is_bad = |id: &String| bad.contains(id) || earlier.is_some_and(|note| note.bad.contains(id));
-    let is_known = |entry: &&Entry| !entry.is_exhausted() && entry.id != target.id && Some(&entry.id) != trying.as_ref();
+    let is_bad =
+        |id: &String| bad.contains(id) || earlier.is_some_and(|note| note.bad.contains(id));
+    let is_known = |entry: &&Entry| {
+        !entry.is_exhausted() && entry.id != target.id && Some(&entry.id) != trying.as_ref()
+    };
     let note = Note {
-        pinned: [target.id.clone()].into_iter().chain(our_pin(menu)).collect(),
-        bad: menu.entries.iter().map(|entry| entry.id.clone()).filter(is_bad).collect(),
-        known: menu.entries.iter().filter(is_known).map(|entry| entry.id.clone()).collect(),
+        pinned: [target.id.clone()]
+            .into_iter()
+            .chain(our_pin(menu))
+            .collect(),
+        bad: menu
+            .entries
+            .iter()
+            .map(|entry| entry.id.clone())
+            .filter(is_bad)
+            .collect(),
+        known: menu
+            .entries
+            .iter()
+            .filter(is_known)
+            .map(|entry| entry.id.clone())
+            .collect(),
         trying: trying.filter(|trying| *trying == target.id),
     };
     vec![

@@ -93,7 +93,9 @@ pub fn decide(boot: &Situation, memory: &Memory, storage: Storage, policy: &Poli
     }
 
     let fallbacks = fallbacks(boot, memory);
-    if has_tries_left(boot, memory, !fallbacks.is_empty()) && reboots_left > fallbacks.len().min(MOST_RESERVED) {
+    if has_tries_left(boot, memory, !fallbacks.is_empty())
+        && reboots_left > fallbacks.len().min(MOST_RESERVED)
+    {
         return Decision::Retry;
     }
     match fallbacks.first() {
@@ -182,9 +184,15 @@ fn fallbacks<'a>(boot: &'a Situation, memory: &Memory) -> Vec<&'a str> {
     if !an_update_failed {
         return Vec::new();
     }
-    let mut others: Vec<_> = memory.usable_others(boot).filter(|other| !memory.episode.has_given_up(&other.entry)).collect();
+    let mut others: Vec<_> = memory
+        .usable_others(boot)
+        .filter(|other| !memory.episode.has_given_up(&other.entry))
+        .collect();
     others.sort_by_key(|other| {
-        let recency = memory.passed.iter().position(|passed| *passed == other.entry);
+        let recency = memory
+            .passed
+            .iter()
+            .position(|passed| *passed == other.entry);
         (recency.unwrap_or(usize::MAX), other.counted)
     });
     others.iter().map(|other| other.entry.as_str()).collect()

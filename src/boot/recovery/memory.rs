@@ -75,7 +75,11 @@ impl Memory {
 
     /// Gives an update the full count of reboots, although an earlier one has used them up.
     pub fn begin_boot(&mut self, boot: &Situation) {
-        let is_new = self.episode.ended_with.as_ref().is_some_and(|entries| !entries.contains(&boot.entry));
+        let is_new = self
+            .episode
+            .ended_with
+            .as_ref()
+            .is_some_and(|entries| !entries.contains(&boot.entry));
         if is_new && boot.counter.is_none_or(|counter| counter.left > 0) {
             self.episode = Episode::default();
         }
@@ -83,7 +87,9 @@ impl Memory {
 
     /// The other entries that something vouches for.
     pub fn usable_others<'a>(&self, boot: &'a Situation) -> impl Iterator<Item = &'a Alternative> {
-        boot.others.iter().filter(|other| other.trusted || self.has_passed(&other.entry))
+        boot.others
+            .iter()
+            .filter(|other| other.trusted || self.has_passed(&other.entry))
     }
 }
 
