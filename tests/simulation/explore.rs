@@ -28,7 +28,7 @@ struct Run {
     reboots: u32,
     /// By entry: it has failed its checks in this run.
     failed: [bool; 4],
-exhausted_before_boot: [bool; 4],
+    exhausted_before_boot: [bool; 4],
     had_power_cut: bool,
     had_failed_action: bool,
     /// The entries that a fallback could use, best first.
@@ -40,8 +40,8 @@ pub struct Explorer {
     /// How many runs go on from each state. Many faults lead to the same one.
     known: HashMap<Run, u64>,
     pub boots: u64,
-/// The kinds of action that the runs have taken.
-pub actions: HashSet<Action>,
+    /// The kinds of action that the runs have taken.
+    pub actions: HashSet<Action>,
 }
 
 type Runs = Result<u64, String>;
@@ -56,7 +56,9 @@ impl Explorer {
             arrival,
             stage,
             reboots: 0,
-            failed: [false; 4], exhausted_before_boot: [false; 4], had_power_cut: false,
+            failed: [false; 4],
+            exhausted_before_boot: [false; 4],
+            had_power_cut: false,
             had_failed_action,
             fallbacks,
         };
@@ -102,17 +104,18 @@ impl Explorer {
         self.boots += 1;
         let arrival = std::mem::replace(&mut run.arrival, Arrival::ByLoader);
         for n in 0..run.machine.works.len() {
-run.exhausted_before_boot[n] = run.machine.firmware.is_exhausted(n);
-}
-let boot = run.machine.boot(arrival, fault);
+            run.exhausted_before_boot[n] = run.machine.firmware.is_exhausted(n);
+        }
+        let boot = run.machine.boot(arrival, fault);
         let (ending, must_spare, broken) = (boot.ending, boot.must_spare, boot.broken);
         let (actions, decision, was_counted) = (boot.actions, boot.decision, boot.count_is_saved);
         let entry = run.machine.firmware.booted;
-self.actions.extend(&actions);
+        self.actions.extend(&actions);
 
         let broken = broken
             .or_else(|| run.rule_broken_by(entry, arrival, ending, decision.as_ref(), must_spare));
-        run.failed[entry] |= !run.machine.works[entry] && (ending != Ending::PowerCut || was_counted);
+        run.failed[entry] |=
+            !run.machine.works[entry] && (ending != Ending::PowerCut || was_counted);
         if run.machine.works[entry] && actions.contains(&Action::Save) {
             // A pass on record ends the row.
             (run.reboots, run.failed) = (0, [false; 4]);
@@ -124,7 +127,10 @@ self.actions.extend(&actions);
                 ..run
             }),
             // A cut after the count stands in for the reboot.
-(None, Ending::PowerCut) => self.go_on(Run { reboots: run.reboots + u32::from(was_counted), ..run }),
+            (None, Ending::PowerCut) => self.go_on(Run {
+                reboots: run.reboots + u32::from(was_counted),
+                ..run
+            }),
             (None, Ending::Passed) if arrival == Arrival::ByLoader => self.after_pass(run),
             (None, Ending::Passed | Ending::Spared | Ending::LastResort) => Ok(1),
         };
@@ -148,8 +154,12 @@ self.actions.extend(&actions);
                 Ok(1)
             }
             // A cut may have taken the one-shot with it.
-Stage::Updating(0) if run.had_power_cut && run.machine.firmware.next_entry() == newest => Ok(1),
-Stage::Updating(0) => Err("rule 3: a good update does not boot".to_owned()),
+            Stage::Updating(0)
+                if run.had_power_cut && run.machine.firmware.next_entry() == newest =>
+            {
+                Ok(1)
+            }
+            Stage::Updating(0) => Err("rule 3: a good update does not boot".to_owned()),
             Stage::Updating(left) => self.go_on(Run {
                 stage: Stage::Updating(left - 1),
                 ..run
@@ -165,7 +175,7 @@ Stage::Updating(0) => Err("rule 3: a good update does not boot".to_owned()),
         let mut runs = 0;
         for (and_pin, shuts_down) in [(true, true), (true, false), (false, true)] {
             // Under @saved, a boot of the old entry undoes the installer's choice, with or without us.
-if (!and_pin && !is_pin_ours) || (!shuts_down && firmware.pin == Pin::Saved) {
+            if (!and_pin && !is_pin_ours) || (!shuts_down && firmware.pin == Pin::Saved) {
                 continue;
             }
             let mut run = run.clone();
@@ -228,10 +238,12 @@ impl Run {
             }
         }
         let was_exhausted = self.exhausted_before_boot[entry];
-// Where names have counters, a pin holds only once the entry is blessed. A cut before that
-// costs a detour through the bad entry.
-let is_detour = self.had_power_cut && firmware.behaviour == Behaviour::CountersInNames && firmware.pin == Pin::FileGlob;
-if self.stage != Stage::Recovering && was_exhausted && !works[entry] && !is_detour {
+        // Where names have counters, a pin holds only once the entry is blessed. A cut before that
+        // costs a detour through the bad entry.
+        let is_detour = self.had_power_cut
+            && firmware.behaviour == Behaviour::CountersInNames
+            && firmware.pin == Pin::FileGlob;
+        if self.stage != Stage::Recovering && was_exhausted && !works[entry] && !is_detour {
             return Some("rule 3: went back to the bad entry");
         }
 
@@ -245,11 +257,10 @@ if self.stage != Stage::Recovering && was_exhausted && !works[entry] && !is_deto
             .count();
         let out_of_reboots = self.reboots >= *max_reboots
             && (self.had_power_cut || entries_left_behind as u32 >= self.reboots);
-        
+
         let looks_like_admin = !can_count && ending == Ending::Spared && entries_left_behind > 0;
         let is_forced = must_spare
             || out_of_reboots
-            
             || looks_like_admin
             || (arrival == Arrival::ByKexec && !can_count);
         let could_land = self.fallbacks.iter().any(|n| works[*n])

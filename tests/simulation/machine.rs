@@ -230,11 +230,21 @@ impl Boot<'_> {
             ),
             Step::SetDefault(Some(name)) => {
                 let n = firmware::number(name);
-                let is_proven = firmware.counters[n].is_none() || (n == firmware.booted && self.machine.works[n]);
+                let is_proven = firmware.counters[n].is_none()
+                    || (n == firmware.booted && self.machine.works[n]);
                 let mut later = firmware.clone();
-if self.machine.works[later.booted] { later.bless(); }
-let is_needed = is_bad(later.default_entry()) || firmware.note.as_ref().is_some_and(|note| note.pinned.len() > 1);
-                (is_needed && is_proven, "rule 3: pinned without need, or an untried entry")
+                if self.machine.works[later.booted] {
+                    later.bless();
+                }
+                let is_needed = is_bad(later.default_entry())
+                    || firmware
+                        .note
+                        .as_ref()
+                        .is_some_and(|note| note.pinned.len() > 1);
+                (
+                    is_needed && is_proven,
+                    "rule 3: pinned without need, or an untried entry",
+                )
             }
             Step::Rename { .. } => (
                 !self.machine.works[firmware.booted],

@@ -238,14 +238,20 @@ fn simulate(sabotage: Option<Sabotage>) -> Result<(u64, u64), String> {
                 ..machine.clone()
             };
             explorer.actions.clear();
-for scenario in variations(Scenario {
+            for scenario in variations(Scenario {
                 machine,
                 arrival: *arrival,
                 fallbacks: fallbacks.clone(),
             }) {
                 // An action that never comes up cannot fail.
-if scenario.machine.defect.is_some_and(|defect| !explorer.actions.contains(&defect.action)) { continue; }
-let explored =
+                if scenario
+                    .machine
+                    .defect
+                    .is_some_and(|defect| !explorer.actions.contains(&defect.action))
+                {
+                    continue;
+                }
+                let explored =
                     explorer.explore(scenario.machine, scenario.arrival, scenario.fallbacks);
                 runs += explored.inspect_err(|_| next.store(machines.len(), Ordering::Relaxed))?;
             }
@@ -266,11 +272,9 @@ let explored =
 #[test]
 fn no_run_breaks_a_rule() {
     let (runs, boots) = simulate(None).unwrap_or_else(|trace| panic!("{trace}"));
-    writeln!(
-        io::stderr(),
-        "simulation: {runs} runs, over {boots} distinct boots"
-    )
-    .unwrap();
+    // Not eprintln!, which the harness would swallow.
+    let summary = format!("simulation: {runs} runs, over {boots} boots\n");
+    io::stderr().write_all(summary.as_bytes()).unwrap();
     assert!(runs > 100_000);
 }
 
