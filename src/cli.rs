@@ -52,9 +52,10 @@ pub fn parse<T: FromArgs>(applet: &str, args: &[OsString]) -> Result<T> {
     let answer = match from_words(applet, &words) {
         Ok(options) => return Ok(options),
         Err(early) if early.status.is_ok() => early.output,
-        Err(early) if early.output.trim_end().ends_with("argument: --version") => {
-            format!("{applet} ({PROGRAM}) {VERSION}")
-        }
+        Err(early) if early.output.trim_end().ends_with("argument: --version") => match applet {
+            PROGRAM => format!("{PROGRAM} {VERSION}"),
+            _ => format!("{applet} ({PROGRAM}) {VERSION}"),
+        },
         Err(early) => {
             let complaint = complaint(&early);
             return Err(Error::usage(format!("{complaint}; see {applet} --help")));
