@@ -59,7 +59,7 @@ make build
 
 %install
 make install DESTDIR=%{buildroot} %{layout}
-install -m 644 -t %{buildroot}%{_docdir}/%{name} README.md CHANGELOG.md docs/*.md
+install -m 644 -t %{buildroot}%{_docdir}/%{name} ./*.md docs/*.md
 
 %check
 make check
