@@ -12,7 +12,8 @@ use crate::support::{self, eventually};
 
 #[test]
 fn the_first_pass_sends_ready_and_a_ping_together() {
-    let mut wrapper = plan(&[W_1S]).puppet("await-file:go ready");
+    let mut wrapper =
+        plan(&[W_1S, (TIMEOUT, "900ms"), (INTERVAL, "50ms")]).puppet("await-file:go ready");
     let waiting = wrapper.expect("exited with status 1") + &wrapper.listen(200);
     assert!(waiting.starts_with("STATUS=Not ready since 2"), "{waiting}");
     assert!(
