@@ -53,6 +53,8 @@ impl Rig {
         ] {
             symlink(&rig.binary, rig.path(name)).unwrap();
         }
+        let floor = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/floor.c");
+        rig.run(&format!("cc -O2 -o {:?} {floor:?}", rig.path("floor")));
         rig
     }
 

@@ -37,6 +37,7 @@ pub fn one_run(rig: &Rig) {
             ("sh -c curl, HTTP", format!("sh -c '{CURL} {http}'")),
             ("health-probe, HTTPS", format!("health-probe {https}")),
             ("curl, HTTPS", format!("{CURL} {https}")),
+            ("floor.c, HTTP", format!("floor {}", rig.nginx.port)),
             ("true, which does nothing", "true".to_owned()),
         ]
         .map(|(name, line)| (name.to_owned(), line)),

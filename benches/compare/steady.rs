@@ -81,6 +81,8 @@ pub fn checks(rig: &Rig) {
     contestants.extend(Contestant::shell_under_each(rig, "sh -c true", "true"));
     contestants.push(Contestant::probe(rig, "HTTPS", &rig.https("ok")));
     contestants.push(Contestant::probe(rig, "gRPC", &rig.grpc()));
+    let floor = ["floor", &rig.nginx.port.to_string()];
+    contestants.push(Contestant::new(rig, "floor.c, HTTP".to_owned(), &floor));
     let results = watch(contestants, Duration::from_millis(400), 200);
 
     table(

@@ -80,9 +80,7 @@ fn encode(request: Request<()>) -> Result<(Vec<u8>, Call<RecvResponse>), ureq_pr
 
 fn read_head(mut connection: Connection) -> Result<(StatusCode, Body), Failure> {
     // The parser only comes out of a request, and cares for nothing in it but the method.
-    let mut any_get: Request<()> = Request::new(());
-    *any_get.uri_mut() = Uri::from_static("http://localhost/");
-    let (_, mut call) = encode(any_get).map_err(malformed)?;
+    let (_, mut call) = encode(Request::new(())).map_err(malformed)?;
 
     let mut inbox: Vec<u8> = Vec::new();
     let status: StatusCode = loop {

@@ -105,9 +105,11 @@ impl Write for Stream {
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         // The wrapper would take a SIGPIPE for one to pass on to its service.
         let flags: MsgFlags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
-        self.when_ready(PollFlags::POLLOUT, || {
-            socket::sendmsg::<()>(self.socket.as_raw_fd(), parts, &[], flags, None)
-        })
+        let send = || socket::sendmsg::<()>(self.socket.as_raw_fd(), parts, &[], flags, None);
+        match send() {
+            Err(Errno::EAGAIN) => self.when_ready(PollFlags::POLLOUT, send),
+            outcome => Ok(outcome?),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
