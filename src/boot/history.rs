@@ -66,7 +66,7 @@ impl Boot {
             .map(|check| format!("{} ({})", check.name, check.reason))
             .collect();
         if causes.is_empty() {
-            "it ran out of tries before the checks could tell why".to_owned()
+            "its tries ran out without a verdict".to_owned()
         } else {
             causes.join(", ")
         }

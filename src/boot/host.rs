@@ -1,18 +1,20 @@
 //! The real machine, as recovery sees it.
 
+use std::io;
 use std::time::Duration;
 
 use super::checks::Item;
 use super::config::Boot as Settings;
 use super::history::{Boot, History};
-use super::loader::survey::{self, Freshness};
+use super::loader::survey::{self, Freshness, efi};
 use super::loader::{Loader, Step};
 use super::occasion::Occasion;
-use super::recovery::{Decision, Host, LastResort, Memory};
-use super::report::{Report, Verdict};
-use super::state::{State, Store};
+use super::recovery::{Decision, Host, LastResort, Memory, Recovery};
+use super::report::{Grade, Report, Verdict};
+use super::state::{LoaderRun, State, Store};
 use super::tell::{self, Console};
 use super::{system, tools};
+use crate::sys::signals;
 use crate::text;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(120);
@@ -27,15 +29,73 @@ pub struct Machine<'a> {
     /// Its history ends before this boot.
     pub state: State,
     pub report: Report,
-    pub how_to_retry: Option<String>,
+    /// As it was before any step.
+    pub loader: Loader,
 }
 
 impl Machine<'_> {
+    /// Takes the report's verdict for the boot's.
+    pub fn judge(mut self, mut recovery: Recovery) {
+        self.take_notes(&recovery);
+        // A container's loader and subvolumes are the host's.
+        let in_container = self.occasion.in_container;
+        if !in_container {
+            recovery.release_pin(&mut self);
+        }
+        match self.report.verdict {
+            Verdict::Failed => {
+                let policy = self.occasion.policy(self.settings);
+                recovery.fail(&mut self, &policy);
+            }
+            Verdict::Passed if !in_container => {
+                self.store.set_damage_aside();
+                recovery.pass(&mut self);
+            }
+            Verdict::Passed | Verdict::None => {
+                self.save(&recovery.memory, None);
+                self.tell(None);
+            }
+        }
+    }
+
+    /// What later boots will want to know, whatever the verdict.
+    fn take_notes(&mut self, recovery: &Recovery) {
+        if !recovery.boot.stale {
+            let run = |start_time| LoaderRun {
+                boot_id: system::boot_id(),
+                start_time,
+            };
+            self.state.loader_run = efi::start_time().map(run);
+        }
+        self.state.proven_checks = (self.items.iter().zip(&self.report.checks))
+            .filter(|(item, check)| item.has_passed_before || check.result == Grade::Passed)
+            .filter_map(|(item, _)| item.fingerprint())
+            .collect();
+
+        let known = self.state.boots.rollback().map(|rollback| rollback.from);
+        if let Some(dropped) = recovery
+            .dropped_by_loader()
+            .filter(|dropped| known.as_ref() != Some(dropped))
+        {
+            self.state.boots = self.state.boots.with(Boot {
+                boot_id: String::new(),
+                time: self.report.time,
+                entry: dropped.clone(),
+                verdict: Verdict::Failed,
+                failed: Vec::new(),
+                action: Some(Decision::Rollback {
+                    to: recovery.boot.entry.clone(),
+                }),
+                how_to_retry: self.loader.how_to_retry(dropped),
+            });
+        }
+    }
+
     fn history(&mut self, decision: Option<&Decision>) -> History {
         self.report.action = decision.cloned();
         let how_to_retry = self
-            .how_to_retry
-            .clone()
+            .loader
+            .how_to_retry(&self.report.entry)
             .filter(|_| matches!(decision, Some(Decision::Rollback { .. })));
         self.state.boots.with(Boot {
             how_to_retry,
@@ -48,11 +108,22 @@ impl Machine<'_> {
 pub fn perform(step: &Step) -> bool {
     let result = step.perform();
     match &result {
-        Ok(()) if matches!(step, Step::SetNote(_) | Step::SetRebootedMark(_)) => {}
+        Ok(())
+            if matches!(
+                step,
+                Step::SetNote(_) | Step::SetRebootedMark(_) | Step::SetRetriedMark(_)
+            ) => {}
         Ok(()) => log::info!("Done: {step}"),
         Err(error) => log::error!("Cannot {step}: {}", text::os_error(error)),
     }
     result.is_ok()
+}
+
+/// For a request that stops our own unit, which may happen before systemctl has returned.
+fn complain(request: &str, result: io::Result<()>) {
+    if let (Err(error), false) = (result, signals::told_to_stop()) {
+        log::error!("Cannot {request}: {error}");
+    }
 }
 
 impl Host for Machine<'_> {
@@ -88,9 +159,7 @@ impl Host for Machine<'_> {
     }
 
     fn reboot(&mut self) {
-        if let Err(error) = system::reboot() {
-            log::error!("Cannot reboot: {error}");
-        }
+        complain("reboot", system::reboot());
     }
 
     fn last_resort(&mut self, kind: LastResort) {
@@ -109,9 +178,7 @@ impl Host for Machine<'_> {
             }
         }
         if kind == LastResort::Emergency && self.occasion.may_act() {
-            if let Err(error) = system::start_emergency_shell() {
-                log::error!("Cannot start the emergency shell: {error}");
-            }
+            complain("start the emergency shell", system::start_emergency_shell());
         }
     }
 }

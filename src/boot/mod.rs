@@ -26,12 +26,12 @@ pub use occasion::Mode;
 
 use checks::{Clock, Suite};
 use config::Config;
-use history::Boot;
+
 use loader::survey::{self, Freshness, efi};
 use occasion::Occasion;
-use recovery::{Decision, Host, Recovery};
+use recovery::Recovery;
 use report::{Report, Verdict};
-use state::{LoaderRun, State, Store};
+use state::{State, Store};
 use system::Manager;
 use tell::Console;
 
@@ -54,12 +54,18 @@ pub fn run(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdict,
         greet(&occasion, &state);
     }
 
+    if let (Mode::Boot, Some(target)) = (mode, system::special_target()) {
+        return Err(format!(
+            "no verdict on a boot into {target}, which does not start the usual services"
+        ));
+    }
+
     let config = Config::load();
     config
         .warnings
         .iter()
         .for_each(|warning| log::warn!("{warning}"));
-    let suite = Suite::gather(&config, plugin_dir);
+    let suite = Suite::gather(&config, plugin_dir, &state.proven_checks);
     suite
         .mistakes
         .iter()
@@ -76,7 +82,7 @@ pub fn run(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdict,
     // Checks fail as a matter of course while the machine goes down.
     let is_cut_short = signals::told_to_stop()
         || (verdict == Verdict::Failed && system::manager() == Manager::Stopping);
-    if verdict != Verdict::Passed && mode != Mode::ByHand || mode == Mode::DryRun {
+    if mode == Mode::DryRun || (mode.judges_boot() && verdict != Verdict::Passed) {
         occasion.look_closer();
     }
     let freshness = freshness(&occasion, &state);
@@ -128,9 +134,9 @@ pub fn run(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdict,
                 store,
                 state,
                 report,
-                how_to_retry: loader.how_to_retry(),
+                loader,
             };
-            judge_boot(machine, recovery);
+            machine.judge(recovery);
             return Ok(verdict);
         }
     }
@@ -178,51 +184,5 @@ fn freshness(occasion: &Occasion, state: &State) -> Freshness {
     Freshness {
         soft_rebooted: occasion.soft_reboots > Some(0),
         earlier_start_time: earlier_run.map(|run| run.start_time.clone()),
-    }
-}
-
-fn judge_boot(mut machine: host::Machine, mut recovery: Recovery) {
-    if !recovery.boot.stale {
-        machine.state.loader_run = efi::start_time().map(|start_time| LoaderRun {
-            boot_id: system::boot_id(),
-            start_time,
-        });
-    }
-    if let Some(dropped) = recovery.dropped_by_loader() {
-        if machine
-            .state
-            .boots
-            .rollback()
-            .is_none_or(|known| known.from != *dropped)
-        {
-            machine.state.boots = machine.state.boots.with(Boot {
-                entry: dropped.clone(),
-                verdict: Verdict::Failed,
-                failed: Vec::new(),
-                action: Some(Decision::Rollback {
-                    to: recovery.boot.entry.clone(),
-                }),
-                ..Boot::new("", &machine.report)
-            });
-        }
-    }
-    // A container's loader and subvolumes are the host's.
-    let in_container = machine.occasion.in_container;
-    if !in_container {
-        recovery.release_pin(&mut machine);
-    }
-    match machine.report.verdict {
-        Verdict::Failed => {
-            let policy = machine.occasion.policy(machine.settings);
-            recovery.fail(&mut machine, &policy);
-        }
-        Verdict::Passed if !in_container => {
-            machine.store.set_damage_aside();
-            recovery.pass(&mut machine);
-        }
-        Verdict::Passed | Verdict::None => {
-            machine.save(&recovery.memory, None);
-            machine.tell(None);
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! Where the memory, the history and the last report live, and how far that place can be trusted.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
@@ -31,6 +32,8 @@ pub struct State {
     pub memory: Memory,
     pub boots: History,
     pub loader_run: Option<LoaderRun>,
+    /// Fingerprints of the declared checks that have passed at some boot.
+    pub proven_checks: BTreeSet<String>,
 }
 
 /// Shows up a kexec: a new kernel, but the same run of the loader.
@@ -96,7 +99,7 @@ impl Store {
     /// Returns whether the next boot will find it.
     pub fn save(&self, state: &State) -> bool {
         let written = self.unreadable.is_none()
-            && warn_unless_written(&self.directory.join(STATE), state, PUBLIC);
+            && publish(&self.directory.join(STATE), &store::encode(state));
         written && self.is_reliable()
     }
 
@@ -138,11 +141,14 @@ impl Store {
     }
 }
 
-fn warn_unless_written(path: &Path, state: &State, mode: u32) -> bool {
+/// For files that we can do without. Returns whether it was written.
+pub fn publish(path: &Path, contents: &str) -> bool {
     let warn = |error: &io::Error| {
         log::warn!("Cannot write {}: {}", path.display(), text::os_error(error))
     };
-    store::write(path, state, mode).inspect_err(warn).is_ok()
+    files::replace(path, contents.as_bytes(), PUBLIC)
+        .inspect_err(warn)
+        .is_ok()
 }
 
 fn read_report(path: &Path) -> Option<Report> {
@@ -174,16 +180,19 @@ fn locate(mounts: &Mounts) -> (PathBuf, Option<&'static str>) {
         DIRECTORY
     };
     let unreliable = match holder(directory) {
-        Some(mount)
-            if ["tmpfs", "ramfs", "rootfs", "overlay"].contains(&mount.fs_type.as_str()) =>
-        {
-            Some("it is on tmpfs or an overlay")
-        }
+        Some(mount) if is_volatile(mount) => Some("it is in memory or on an overlay"),
         Some(mount) if mount.has("ro") => Some("it is read-only"),
         Some(mount) if is_root_snapshot(mount) => Some("it would be rolled back with the root"),
         _ => None,
     };
     (directory.into(), unreliable)
+}
+
+fn is_volatile(mount: &Mount) -> bool {
+    ["tmpfs", "ramfs", "rootfs", "overlay"].contains(&mount.fs_type.as_str())
+        || ["/dev/zram", "/dev/ram"]
+            .iter()
+            .any(|device| mount.source.starts_with(device))
 }
 
 /// Held by the run that may change things. Only root can open the file, so nobody else can block it.

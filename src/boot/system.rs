@@ -1,5 +1,6 @@
 //! The running system and its service manager.
 
+use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -42,6 +43,13 @@ pub fn is_container() -> bool {
         || init_environment
             .split('\0')
             .any(|variable| variable.starts_with("container="))
+}
+
+/// The target of a boot that a generator has taken over, as for an offline update or a relabelling.
+pub fn special_target() -> Option<String> {
+    let target = fs::read_link("/run/systemd/generator.early/default.target").ok()?;
+    let name = target.file_name()?.to_string_lossy().into_owned();
+    (name != "multi-user.target" && name != "graphical.target").then_some(name)
 }
 
 /// To the kernel and to systemd, `-` and `_` in a parameter's name are the same.

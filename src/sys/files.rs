@@ -46,6 +46,9 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Replaces a file whole, making its directory if need be. On success it is on the disk.
 pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
     let dir = parent(path);
     make_directory(dir)?;
     // One fixed name, so that interrupted writes cannot pile up.

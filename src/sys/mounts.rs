@@ -12,6 +12,7 @@ const LARGEST_TABLE: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
+    pub source: String,
     pub point: PathBuf,
     pub fs_type: String,
     options: String,
@@ -58,8 +59,10 @@ impl Mounts {
             let mut fields = line.split(|byte| *byte == b' ');
             let (point, own_options) = (fields.nth(4)?, fields.next()?);
             let mut fields = fields.skip_while(|field| *field != b"-");
-            let (fs_type, shared_options) = (fields.nth(1)?, fields.nth(1)?);
+            let (fs_type, source, shared_options) =
+                (fields.nth(1)?, fields.next()?, fields.next()?);
             Some(mount(
+                source,
                 point,
                 fs_type,
                 &[own_options, b",", shared_options].concat(),
@@ -77,9 +80,14 @@ impl Mounts {
     pub fn parse_fstab(table: &str) -> Self {
         let parse = |line: &str| {
             let mut fields = line.split_ascii_whitespace().map(str::as_bytes);
-            fields.next().filter(|source| !source.starts_with(b"#"))?;
+            let source = fields.next().filter(|source| !source.starts_with(b"#"))?;
             let (point, fs_type) = (fields.next()?, fields.next()?);
-            Some(mount(point, fs_type, fields.next().unwrap_or_default()))
+            Some(mount(
+                source,
+                point,
+                fs_type,
+                fields.next().unwrap_or_default(),
+            ))
         };
         Self(table.lines().filter_map(parse).collect())
     }
@@ -95,8 +103,9 @@ impl Mounts {
     }
 }
 
-fn mount(point: &[u8], fs_type: &[u8], options: &[u8]) -> Mount {
+fn mount(source: &[u8], point: &[u8], fs_type: &[u8], options: &[u8]) -> Mount {
     Mount {
+        source: String::from_utf8_lossy(source).into_owned(),
         point: OsString::from_vec(unescape(point)).into(),
         fs_type: String::from_utf8_lossy(fs_type).into_owned(),
         options: String::from_utf8_lossy(&unescape(options)).into_owned(),

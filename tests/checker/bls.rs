@@ -283,3 +283,81 @@ fn a_dry_run_explains_the_facts_and_the_step() {
         .says("would roll back to old")
         .calls(&[]);
 }
+
+#[test]
+fn a_pass_never_undoes_an_update_that_was_installed_meanwhile() {
+    let mut machine = sandbox!();
+    machine.recorder("sdbootutil", "");
+    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false);
+    boot(&mut machine, &["*old.conf", "new+0-3.conf"], false);
+    machine.write("/efi/loader/entries/fix+3.conf", "linux /k");
+    set_variable(&machine, "LoaderEntryDefault", "fix.conf");
+    machine.set_health(true);
+    machine.run("health-checker --boot").exits(0).calls(&[]);
+}
+
+#[test]
+fn an_update_that_our_pin_held_back_comes_before_the_last_resort() {
+    let mut machine = sandbox!();
+    machine.write("/efi/loader/loader.conf", "default new.conf");
+    boot(&mut machine, &["*old.conf"], true);
+    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false);
+    boot(&mut machine, &["*old.conf", "new+0-3.conf"], false);
+    machine.write("/efi/loader/loader.conf", "default fix.conf");
+    boot(
+        &mut machine,
+        &["fix+3.conf", "*old.conf", "new+0-3.conf"],
+        false,
+    )
+    .calls(&["bootctl set-default ", REBOOT]);
+}
+
+#[test]
+fn an_entry_rebuilt_beside_its_exhausted_namesake_is_an_update() {
+    let mut machine = sandbox!();
+    machine.write("/efi/loader/loader.conf", "default lts.conf");
+    boot(&mut machine, &["*lts+0-3.conf", "old.conf"], false);
+    boot(&mut machine, &["*old.conf", "lts+0-3.conf"], true);
+    machine.write("/boot/loader/entries/lts.conf", "linux /k");
+    machine
+        .run("health-checker unpin")
+        .calls(&["bootctl set-default "]);
+}
+
+#[test]
+fn snapshots_that_are_gone_or_only_archives_are_no_fallback() {
+    let mut machine = sandbox!();
+    ["4", "2", "1"]
+        .iter()
+        .for_each(|n| machine.write(&format!("/.snapshots/{n}/snapshot/file"), ""));
+    machine.make_read_only("/.snapshots/2/snapshot");
+    boot(
+        &mut machine,
+        &["*new+0-3.conf", "gone.conf", "archive.conf", "old.conf"],
+        false,
+    )
+    .says("rollback to old");
+}
+
+#[test]
+fn under_saved_an_unknown_entry_is_the_admins_choice() {
+    let mut machine = sandbox!();
+    machine.write("/efi/loader/loader.conf", "default @saved");
+    set_variable(&machine, "LoaderEntryLastBooted", "now.conf");
+    boot(&mut machine, &["*now.conf", "other.conf"], true);
+    set_variable(&machine, "LoaderEntryLastBooted", "other.conf");
+    boot(&mut machine, &["now.conf", "*other.conf"], false)
+        .says("the admin chose")
+        .calls(&[]);
+}
+
+#[test]
+fn an_update_that_the_loader_dropped_may_be_innocent_too() {
+    let mut machine = sandbox!();
+    boot(&mut machine, &["*old.conf"], true);
+    boot(&mut machine, &["*old.conf", "new+0-3.conf"], false);
+    machine
+        .run("health-checker status")
+        .says("may be innocent")
+        .says("new+3.conf");
+}

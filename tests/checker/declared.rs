@@ -191,3 +191,46 @@ fn another_checks_failure_still_recovers_unless_the_mistake_is_in_boot() {
     machine.configure("[Check a]\nWait=soon");
     machine.boot(false).exits(1).calls(&[REBOOT]);
 }
+
+#[test]
+fn a_missing_command_or_unit_is_a_typo_unless_that_check_has_passed_before() {
+    let mut machine = sandbox!();
+    machine.write(
+        "/fake/units/ngnix.service",
+        "LoadState=not-found\nActiveState=inactive\n",
+    );
+    machine.recorder("pg_isready", "");
+    machine.configure("[Check db]\nCommand=pg_isready\nWait=0");
+    machine.boot(true).exits(0);
+    for typo in ["Command=pg_isreddy", "Probe=unit:ngnix"] {
+        machine.configure(&format!("[Check db]\n{typo}\nWait=0"));
+        machine
+            .boot(true)
+            .exits(78)
+            .says("conf:2: ")
+            .says("mistyped")
+            .calls(&[]);
+    }
+    machine.configure("[Check db]\nCommand=pg_isready\nWait=0");
+    machine.boot(true).exits(0);
+    machine.remove("/usr/bin/pg_isready");
+    machine.boot(true).exits(1).calls(&[REBOOT]);
+}
+
+#[test]
+fn a_plugin_is_not_blamed_for_time_that_others_used() {
+    let mut machine = sandbox!();
+    machine.boot(true);
+    machine.write(
+        "/fake/units/health-checker.service",
+        "LoadState=loaded\nTimeoutStartUSec=8s\n",
+    );
+    machine.plugin("b-slow", "sleep 2.5");
+    machine.plugin("c-healthy", "sleep 2.5");
+    machine.configure("[Check b-slow]\nRequired=no");
+    machine
+        .boot(true)
+        .exits(78)
+        .says("used up the unit's TimeoutStartSec=")
+        .calls(&[]);
+}

@@ -192,4 +192,23 @@ fn a_shutdown_gives_no_verdict_and_is_never_turned_into_a_reboot() {
     machine.plugin("z.sh", "true");
     machine.configure("[Boot]\nOnFailure=echo stopping >/fake/manager");
     machine.boot(false).calls(&[]);
+    machine
+        .run("health-checker status")
+        .never_says("reboot to try again");
+}
+
+#[test]
+fn an_offline_update_is_never_judged() {
+    let mut machine = sandbox!();
+    machine.boot(true);
+    machine.reboot();
+    machine.set_health(false);
+    machine.write("/run/systemd/generator.early/other", "");
+    let link = machine.path("/run/systemd/generator.early/default.target");
+    std::os::unix::fs::symlink("/usr/lib/systemd/system/system-update.target", link).unwrap();
+    machine
+        .run("health-checker --boot")
+        .exits(78)
+        .says("system-update.target")
+        .calls(&[]);
 }

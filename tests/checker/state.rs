@@ -78,6 +78,7 @@ fn a_var_that_cannot_keep_a_count_allows_no_uncounted_reboot() {
             "rw - ext4 /dev/vdb rw",
         ),
         ("", "rw - tmpfs tmpfs rw"),
+        ("", "rw - ext4 /dev/zram0 rw"),
         ("", "rw - overlay overlay rw,upperdir=/run/u"),
     ] {
         let mut machine = sandbox!();
@@ -125,4 +126,14 @@ fn the_history_is_bounded() {
             .len(),
         32
     );
+}
+
+#[test]
+fn a_var_that_is_reset_to_an_image_gets_one_retry() {
+    let mut machine = sandbox!();
+    bls::boot(&mut machine, &["*old.conf"], true);
+    let image = machine.read(STATE);
+    bls::boot(&mut machine, &["*old.conf"], false).calls(&[REBOOT]);
+    machine.write(STATE, image);
+    bls::boot(&mut machine, &["*old.conf"], false).calls(&[STOP, crate::EMERGENCY]);
 }

@@ -73,6 +73,12 @@ fn a_read_only_root_fails_only_where_it_should_be_writable() {
             0,
         ),
         (
+            "ro - btrfs /dev/vda rw",
+            "UUID=1 / btrfs ro=vfs 0 0",
+            "rw",
+            0,
+        ),
+        (
             "ro - squashfs /dev/vda ro",
             "/dev/root / auto defaults",
             "rw",
@@ -108,7 +114,7 @@ fn a_read_only_root_fails_only_where_it_should_be_writable() {
 }
 
 #[test]
-fn tmp_and_etc_fail_when_they_are_not_mounted_or_full() {
+fn tmp_and_etc_fail_when_they_are_not_mounted_but_not_when_full() {
     let mut machine = sandbox!();
     unit(&machine, "tmp.mount", "ActiveState=inactive");
     assert_eq!(results(&machine), [""; 0]);
@@ -125,10 +131,7 @@ fn tmp_and_etc_fail_when_they_are_not_mounted_or_full() {
         format!("{ROOT_ON_EXT4}2 1 0:2 / /tmp rw - tmpfs tmpfs rw\n"),
     );
     machine.mount("mount -t tmpfs -o nr_inodes=1 none tmp");
-    machine
-        .run("health-checker")
-        .exits(1)
-        .says("cannot write to /tmp: No space left");
+    machine.run("health-checker").exits(0);
 }
 
 #[test]

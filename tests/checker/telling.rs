@@ -169,3 +169,13 @@ fn a_hook_that_hangs_holds_recovery_up_for_its_30_seconds_only() {
         .says("OnFailure= timed out")
         .calls(&[REBOOT]);
 }
+
+#[test]
+fn metrics_never_replace_a_special_file() {
+    let machine = sandbox!();
+    machine.configure("[Boot]\nMetricsFile=/var/pipe");
+    machine
+        .run("mkfifo /var/pipe; health-checker && test -p /var/pipe")
+        .exits(0)
+        .says("not a regular file");
+}

@@ -26,6 +26,7 @@ struct Run {
     arrival: Arrival,
     stage: Stage,
     reboots: u32,
+    landed_on: usize,
     /// By entry: it has failed its checks in this run.
     failed: [bool; 4],
     exhausted_before_boot: [bool; 4],
@@ -56,6 +57,7 @@ impl Explorer {
             arrival,
             stage,
             reboots: 0,
+            landed_on: 0,
             failed: [false; 4],
             exhausted_before_boot: [false; 4],
             had_power_cut: false,
@@ -145,8 +147,15 @@ impl Explorer {
         match run.stage {
             Stage::Recovering => self.go_on(Run {
                 stage: Stage::Staying,
+                landed_on: run.machine.firmware.booted,
                 ..run
             }),
+            // A newer entry that has never been tried may have its turn.
+            Stage::Staying
+                if run.machine.firmware.booted < run.landed_on && !run.had_failed_action =>
+            {
+                Err("rule 3: did not stay".to_owned())
+            }
             Stage::Staying => self.install_update(run),
             Stage::Updating(_)
                 if run.machine.firmware.booted == newest || run.had_failed_action =>
@@ -258,7 +267,8 @@ impl Run {
         let out_of_reboots = self.reboots >= *max_reboots
             && (self.had_power_cut || entries_left_behind as u32 >= self.reboots);
 
-        let looks_like_admin = !can_count && ending == Ending::Spared && entries_left_behind > 0;
+        let looks_like_admin =
+            !can_count && ending == Ending::Spared && entry != firmware.default_before_boot;
         let is_forced = must_spare
             || out_of_reboots
             || looks_like_admin

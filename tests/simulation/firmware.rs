@@ -50,8 +50,10 @@ pub struct Firmware {
     file: Option<String>,
     preferred: Option<String>,
     pub note: Option<Note>,
+    retried: bool,
     default_subvolume: usize,
     pub booted: usize,
+    pub default_before_boot: usize,
     pub counted: bool,
     listed: Vec<usize>,
 }
@@ -82,8 +84,10 @@ impl Firmware {
             file: None,
             preferred: None,
             note: None,
+            retried: false,
             default_subvolume: 0,
             booted: 0,
+            default_before_boot: 0,
             counted: false,
             listed: Vec::new(),
         }
@@ -170,6 +174,7 @@ impl Firmware {
 
     pub fn boot(&mut self, from_menu: Option<usize>) {
         self.listed = self.order();
+        self.default_before_boot = self.default_entry();
         self.booted = from_menu.unwrap_or_else(|| self.next_entry());
         if self.one_shot.take().is_none() && self.pin == Pin::Saved {
             self.pin_as_installer(self.booted);
@@ -194,6 +199,7 @@ impl Firmware {
             Step::SetOneShot(name) => self.one_shot = Some(name.clone()),
             Step::SetDefault(name) => self.variable.clone_from(name),
             Step::SetNote(note) => self.note.clone_from(note),
+            Step::SetRetriedMark(is_set) => self.retried = *is_set,
             Step::SetDefaultSnapshot(n) => self.pin_as_installer(*n as usize),
             Step::SetDefaultSubvolume(n) => self.default_subvolume = *n as usize,
             Step::RecordWorking(_) | Step::SetRebootedMark(_) => unreachable!("not the loader's"),
@@ -226,12 +232,18 @@ impl Firmware {
                     preferred: self.preferred.clone(),
                     variable: self.variable.clone(),
                     file: self.file.clone(),
+                    is_saved: self.follows_menu(),
                 },
                 note: self.note.clone(),
+                retried: self.retried,
                 tries: 3,
                 has_sdbootutil: self.has_sdbootutil(),
             }),
         }
+    }
+
+    pub fn follows_menu(&self) -> bool {
+        self.pin == Pin::Saved && self.variable.is_none()
     }
 
     pub fn has_sdbootutil(&self) -> bool {

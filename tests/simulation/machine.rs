@@ -13,6 +13,8 @@ pub enum Disk {
     Unwritable,
     /// Writes succeed, and our state is gone at the next boot.
     SilentlyLost,
+    /// Writes succeed, and all of `/var` is back to an image at the next boot.
+    ResetToImage,
 }
 
 /// Breaks the decision on purpose, by bending what it goes by.
@@ -59,6 +61,7 @@ pub struct Machine {
     pub disk: Disk,
     pub memory: Memory,
     pub opensuse: Records,
+    pub image: (Memory, Records),
     pub max_reboots: u32,
     pub defect: Option<Defect>,
     pub sabotage: Option<Sabotage>,
@@ -105,12 +108,20 @@ impl Machine {
             Arrival::ByAdmin(entry) => self.firmware.boot(Some(entry)),
             Arrival::ByKexec => self.firmware.booted = expected,
         }
-        if self.disk == Disk::SilentlyLost {
-            self.memory = Memory::default();
+        match self.disk {
+            Disk::SilentlyLost => self.memory = Memory::default(),
+            Disk::ResetToImage => (self.memory, self.opensuse) = self.image.clone(),
+            Disk::Writable | Disk::Unwritable => {}
         }
         let counted = self.firmware.counted && arrival != Arrival::ByKexec;
         let no_pass = self.memory.passed.is_empty() && self.opensuse.last_working.is_none();
+        let booted = Some(firmware::id(self.firmware.booted));
+        let is_expected =
+            self.memory.passed.first() == booted.as_ref() || self.memory.episode.sent_to == booted;
+        let may_be_from_menu =
+            self.firmware.follows_menu() && !counted && !is_expected && arrival != Arrival::ByKexec;
         let must_spare = self.max_reboots == 0
+            || may_be_from_menu
             || matches!(arrival, Arrival::ByAdmin(_) | Arrival::ShuttingDown)
             || (!counted && (no_pass || self.disk == Disk::Unwritable));
 
@@ -275,7 +286,7 @@ impl Host for Boot<'_> {
             Step::Rename { .. } => Action::Rename,
             Step::SetOneShot(_) => Action::OneShot,
             Step::SetDefault(_) => Action::Default,
-            Step::SetNote(_) => Action::Note,
+            Step::SetNote(_) | Step::SetRetriedMark(_) => Action::Note,
             Step::SetDefaultSnapshot(_) => Action::Sdbootutil,
             Step::SetDefaultSubvolume(_) => Action::Subvolume,
             Step::RecordWorking(_) | Step::SetRebootedMark(_)

@@ -90,6 +90,10 @@ fn machine(
     if (!firmware.is_bls() && pasts.contains(&Past::Untried)) || (is_plain && newest > 0) {
         return None;
     }
+    // Without an ESP to bear witness, nothing can tell such a disk from a good one.
+    if disk == Disk::ResetToImage && !firmware.is_bls() {
+        return None;
+    }
     for (n, past) in pasts.iter().enumerate() {
         firmware.install((*past == Past::Untried).then_some(3), n == newest);
     }
@@ -125,7 +129,13 @@ fn machine(
         last_working,
         rebooted: false,
     };
+    let image = if disk == Disk::ResetToImage {
+        (memory.clone(), opensuse.clone())
+    } else {
+        Default::default()
+    };
     let machine = Machine {
+        image,
         firmware,
         works: works.to_vec(),
         disk,
@@ -155,10 +165,8 @@ fn variations(
         (machine.clone(), arrival),
         (machine.clone(), Arrival::ByKexec),
     ];
-    if newest > 0
-        && !matches!(machine.firmware.pin, Pin::Saved)
-        && machine.firmware.behaviour != Behaviour::LegacyPinned
-    {
+    // Under @saved the admin's choice becomes the default; `must_spare` says when that still shows.
+    if newest > 0 && machine.firmware.pin != Pin::Saved {
         all.push((machine.clone(), Arrival::ByAdmin(0)));
     }
     if !machine.works[newest] {
@@ -178,7 +186,11 @@ fn variations(
         ]
         .map(|action| (action, false));
         let lying = [OneShot, Default, Sdbootutil, Subvolume].map(|action| (action, true));
-        for (action, claims_success) in admitting.into_iter().chain(lying) {
+        // The ESP is all that bounds a machine whose /var is reset.
+        let is_bound = |(action, _): &(Action, bool)| {
+            machine.disk != Disk::ResetToImage || ![Note, Rename].contains(action)
+        };
+        for (action, claims_success) in admitting.into_iter().chain(lying).filter(is_bound) {
             all.push((
                 Machine {
                     defect: Some(Defect {
@@ -208,7 +220,12 @@ fn machines() -> Vec<Scenario> {
                 .iter()
                 .filter(|works| works.len() == pasts.len())
             {
-                let disks = [Disk::Writable, Disk::Unwritable, Disk::SilentlyLost];
+                let disks = [
+                    Disk::Writable,
+                    Disk::Unwritable,
+                    Disk::SilentlyLost,
+                    Disk::ResetToImage,
+                ];
                 machines.extend(
                     disks
                         .into_iter()

@@ -1,20 +1,22 @@
 //! The checks of a boot: plugins, stock checks and declared ones, in one model.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::config::{CheckSettings, Config, Test};
+use super::config::{CheckSettings, Config, Definition, Test};
 use super::report::Source;
-use crate::check::{Check, Command, Examine, Failure};
-use crate::sys::process::Exit;
+use crate::check::{Check, Command, Examine};
 
+mod clock;
 mod plugins;
 mod retry;
 mod schedule;
+mod slips;
 mod stock;
 
-pub use retry::Clock;
+pub use clock::Clock;
 pub use schedule::run;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
@@ -32,13 +34,14 @@ pub struct Item {
     pub timeout: Option<Duration>,
     /// A shorter limit for each attempt, so that one lost packet does not use up the time-out.
     attempt_timeout: Option<Duration>,
+    pub has_passed_before: bool,
 }
 
 enum Origin {
     Plugin(PathBuf),
     Stock,
-    /// Without a test if the settings for it could not be read.
-    Declared(Option<Test>),
+    /// Without a definition if the settings for it could not be read.
+    Declared(Option<Definition>),
 }
 
 enum Withheld {
@@ -52,8 +55,8 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// `plugin_dir` takes the place of the installed plugins.
-    pub fn gather(config: &Config, plugin_dir: Option<&Path>) -> Self {
+    /// `plugin_dir` takes the place of the installed plugins. `proven` holds fingerprints.
+    pub fn gather(config: &Config, plugin_dir: Option<&Path>, proven: &BTreeSet<String>) -> Self {
         let mut mistakes = config.mistakes.clone();
         let mut items = plugins::find(plugin_dir, &mut mistakes);
         items.extend(stock::applicable());
@@ -68,7 +71,7 @@ impl Suite {
                 .is_none_or(|settings| item.adjust(settings))
         });
         for (key, settings) in unclaimed {
-            if settings.test.is_some() || settings.has_mistake {
+            if settings.definition.is_some() || settings.has_mistake {
                 let mut item = Item::new(
                     &settings.name,
                     Origin::Declared(None),
@@ -83,6 +86,11 @@ impl Suite {
                     "{origin}: there is no check named {name}; to declare one, add Probe= or Command="
                 );
             }
+        }
+        for item in &mut items {
+            item.has_passed_before = item
+                .fingerprint()
+                .is_some_and(|print| proven.contains(&print));
         }
         Self { items, mistakes }
     }
@@ -105,6 +113,7 @@ impl Item {
             wait,
             timeout: None,
             attempt_timeout: None,
+            has_passed_before: false,
         }
     }
 
@@ -121,9 +130,9 @@ impl Item {
 
     /// Returns whether the check is still wanted.
     fn adjust(&mut self, settings: &CheckSettings) -> bool {
-        if let Some(test) = &settings.test {
+        if let Some(Definition { test, text, .. }) = &settings.definition {
             let (check, attempt_timeout) = match test {
-                Test::Command { script, .. } => (Check::Command(Command::shell(script)), None),
+                Test::Command => (Check::Command(Command::shell(text)), None),
                 Test::Probe(probe) => {
                     let check = Check::BuiltIn(Arc::clone(probe) as Arc<dyn Examine>);
                     (check, probe.timeout.or(Some(PROBE_TIMEOUT)))
@@ -131,7 +140,7 @@ impl Item {
             };
             let declared = Self::new(
                 &self.name,
-                Origin::Declared(settings.test.clone()),
+                Origin::Declared(settings.definition.clone()),
                 Ok(check),
             );
             *self = Self {
@@ -162,23 +171,6 @@ impl Item {
         match &self.origin {
             Origin::Plugin(path) => format!("\"{} check\"", path.display()),
             Origin::Stock | Origin::Declared(_) => format!("check \"{}\"", self.name),
-        }
-    }
-
-    /// A slip in how the check was written, which must not pass for a fault of the machine.
-    fn slip(&self, failure: &Failure) -> Option<String> {
-        const SYNTAX_ERROR: Failure = Failure::Ended(Exit::Code(2));
-        match &self.origin {
-            Origin::Plugin(path) => plugins::slip(path),
-            Origin::Declared(Some(Test::Command { script, origin }))
-                if *failure == SYNTAX_ERROR =>
-            {
-                let parsed = Command::new("/bin/sh", ["-n", "-c", script])
-                    .run(Instant::now() + PROBE_TIMEOUT);
-                (parsed.outcome == Err(SYNTAX_ERROR))
-                    .then(|| format!("{origin}: Command= is not valid shell"))
-            }
-            Origin::Stock | Origin::Declared(_) => None,
         }
     }
 }

@@ -240,8 +240,15 @@ fn usable_directory(directory: &str, unit: &str, deadline: Instant) -> Outcome {
         {
             Ok(())
         }
-        // chattr +i, which nobody does by accident.
-        Err(error) if error.raw_os_error() == Some(libc::EPERM) => Ok(()),
+        // Nobody runs chattr +i by accident, and an older system would find the disk just as full.
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::EPERM | libc::ENOSPC | libc::EDQUOT)
+            ) =>
+        {
+            Ok(())
+        }
         result => result
             .map_err(|error| Failure::doing(format_args!("cannot write to {directory}"), error)),
     }
@@ -258,7 +265,7 @@ fn should_be_writable(mount: Option<&Mount>, fstab: &Mounts) -> bool {
         || (mount.fs_type == "overlay" && mount.option("upperdir").is_none());
     match fstab.at(&mount.point) {
         _ if is_immutable || system::is_container() => false,
-        Some(line) => !line.has("ro"),
+        Some(line) => !line.has("ro") && line.option("ro").is_none(),
         None if mount.point == Path::new("/") => {
             let command_line = system::kernel_command_line();
             command_line

@@ -47,7 +47,7 @@ pub struct CheckSettings {
     pub name: String,
     /// The file and line of its header.
     pub origin: String,
-    pub test: Option<Test>,
+    pub definition: Option<Definition>,
     pub wait: Option<Duration>,
     pub timeout: Option<Duration>,
     pub optional: bool,
@@ -55,10 +55,18 @@ pub struct CheckSettings {
     pub has_mistake: bool,
 }
 
+/// A `Probe=` or `Command=` line.
+#[derive(Clone)]
+pub struct Definition {
+    pub test: Test,
+    pub text: String,
+    pub origin: String,
+}
+
 #[derive(Clone)]
 pub enum Test {
     Probe(Arc<Probe>),
-    Command { script: String, origin: String },
+    Command,
 }
 
 impl Config {
@@ -157,24 +165,39 @@ impl From<&mut Section> for CheckSettings {
             section.discard();
         }
         section.keep_later_of("Probe", "Command");
-        let origin = section.origin_of("Command");
-        let command = section
-            .take("Command", verbatim)
-            .map(|script| Test::Command { script, origin });
-        let probe = section.take("Probe", Probe::parse);
+        let definition = define(section, "Command", |_| Ok(Test::Command)).or_else(|| {
+            define(section, "Probe", |line| {
+                Ok(Test::Probe(Arc::new(Probe::parse(line)?)))
+            })
+        });
+        let probes_wait = match &definition {
+            Some(Definition {
+                test: Test::Probe(probe),
+                ..
+            }) => probe.wait,
+            _ => None,
+        };
         Self {
             name: section.name.clone(),
             origin: section.origin.clone(),
-            wait: section
-                .take("Wait", duration::parse)
-                .or(probe.as_ref().and_then(|probe| probe.wait)),
-            test: command.or(probe.map(|probe| Test::Probe(Arc::new(probe)))),
+            wait: section.take("Wait", duration::parse).or(probes_wait),
+            definition,
             timeout: section.take("Timeout", duration::parse_positive),
             optional: section.take("Required", boolean) == Some(false),
             disabled,
             has_mistake: !section.mistakes.is_empty(),
         }
     }
+}
+
+fn define(
+    section: &mut Section,
+    key: &str,
+    parse: impl Fn(&str) -> Result<Test, String>,
+) -> Option<Definition> {
+    let origin = section.origin_of(key);
+    let (test, text) = section.take(key, |text| Ok((parse(text)?, text.to_owned())))?;
+    Some(Definition { test, text, origin })
 }
 
 fn verbatim(value: &str) -> Result<String, String> {

@@ -21,10 +21,7 @@ fn read(files: &[&str]) -> Config {
 }
 
 fn script(config: &Config) -> &str {
-    match &config.checks["web"].test {
-        Some(Test::Command { script, .. }) => script,
-        _ => panic!("no command"),
-    }
+    &config.checks["web"].definition.as_ref().unwrap().text
 }
 
 #[test]

@@ -18,6 +18,8 @@ pub struct Menu {
     pub names_have_counters: bool,
     pub choices: Choices,
     pub note: Option<Note>,
+    /// An uncounted entry has been retried since the last pass.
+    pub retried: bool,
     /// From `/etc/kernel/tries`.
     pub tries: u32,
     pub has_sdbootutil: bool,
@@ -33,6 +35,8 @@ pub struct Choices {
     pub variable: Option<String>,
     /// `default` in `loader.conf` or `grubenv`.
     pub file: Option<String>,
+    /// The default is `@saved`, and so names whatever booted last.
+    pub is_saved: bool,
 }
 
 impl Menu {
@@ -162,6 +166,8 @@ impl Menu {
                     .note
                     .as_ref()
                     .is_some_and(|note| note.trying.as_ref() == Some(&self.booted)),
+            default_follows_menu: self.choices.is_saved,
+            update_is_next: false,
             stale: false,
             counter: booted
                 .and_then(|entry| entry.counter)
@@ -207,8 +213,15 @@ impl Menu {
         )
     }
 
-    /// sdbootutil pins the entry, so an untried one must pass first.
+    /// sdbootutil pins the entry. So an untried one must pass first, and an update that has been
+    /// made the default since this boot comes before any.
     pub fn hand_over(&self, id: &str) -> Vec<Step> {
+        if self
+            .default_entry()
+            .is_some_and(|default| !default.listed && !default.is_exhausted())
+        {
+            return Vec::new();
+        }
         let proven = self
             .entry(id)
             .filter(|entry| entry.counter.is_none() || entry.id == self.booted);
@@ -218,8 +231,8 @@ impl Menu {
         Vec::from_iter(snapshot.map(Step::SetDefaultSnapshot))
     }
 
-    pub fn how_to_retry(&self) -> Option<String> {
-        let entry = self.entry(&self.booted)?;
+    pub fn how_to_retry(&self, id: &str) -> Option<String> {
+        let entry = self.entry(id)?;
         let fresh = entry.name_with(Some(Counter {
             left: self.tries,
             done: 0,

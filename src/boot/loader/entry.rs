@@ -31,6 +31,8 @@ pub struct Entry {
     pub directory: Option<PathBuf>,
     /// The loader had it on its menu at this boot.
     pub listed: bool,
+    /// Its snapshot is gone, or is read-only on a machine that runs from a writable one.
+    pub is_archived: bool,
     pub contents: Contents,
 }
 
@@ -96,7 +98,7 @@ impl Entry {
             || self.id.contains("memtest");
         let is_rescue =
             self.contents.is_rescue || self.id.contains("rescue") || self.id.contains("recovery");
-        self.directory.is_some() && same_machine && !is_tool && !is_rescue
+        self.directory.is_some() && same_machine && !is_tool && !is_rescue && !self.is_archived
     }
 
     fn machine_id(&self) -> Option<&str> {

@@ -2,7 +2,7 @@
 //!
 //! `survey` gathers the data and `step` acts on it. The other files are pure.
 
-use super::recovery::{LastResort, Memory};
+use super::recovery::{Episode, LastResort, Memory};
 
 pub mod bls;
 pub mod entry;
@@ -43,6 +43,10 @@ pub struct Situation {
     pub entry: String,
     /// The loader came to this entry by itself, as its default or its fallback.
     pub is_default: bool,
+    /// The default is whatever booted last, so it may be the admin's choice all the same.
+    pub default_follows_menu: bool,
+    /// Our pin held an update back at this boot, and the next boot goes there.
+    pub update_is_next: bool,
     pub stale: bool,
     /// If the loader counted this boot.
     pub counter: Option<Counter>,
@@ -68,6 +72,8 @@ impl Situation {
         Self {
             entry: entry.to_owned(),
             is_default: true,
+            default_follows_menu: false,
+            update_is_next: false,
             stale: false,
             counter: None,
             tries: 2,
@@ -105,18 +111,47 @@ impl Loader {
                 memory.passed.insert(0, entry);
             }
         }
-        // Either its retry, or ours and the memory of it is gone.
-        if self.opensuse.rebooted && memory.episode == Default::default() {
-            memory
-                .episode
-                .retries
-                .insert(self.situation().entry, u32::MAX);
+        // A retry that the memory knows nothing of: theirs, or ours with the memory since lost.
+        if self.is_marked_as_retried() && memory.episode == Episode::default() {
+            let boot = self.situation();
+            memory.episode.retries.insert(boot.entry, boot.tries.max(1));
         }
     }
 
-    pub fn note_retry(&self) -> Vec<Step> {
+    fn is_marked_as_retried(&self) -> bool {
+        self.opensuse.rebooted || matches!(&self.kind, Kind::Bls(menu) if menu.retried)
+    }
+
+    /// For a machine that has openSUSE's files.
+    pub fn note_retry_for_opensuse(&self) -> Vec<Step> {
         let wanted = self.opensuse.last_working.is_some() && !self.opensuse.rebooted;
         Vec::from_iter(wanted.then_some(Step::SetRebootedMark(true)))
+    }
+
+    /// A `/var` that is reset to an image at each boot looks like a good one. The ESP knows better.
+    pub fn note_retry_on_esp(&self) -> Vec<Step> {
+        self.on_bls(|menu| {
+            Vec::from_iter((!menu.retried && !menu.counted).then_some(Step::SetRetriedMark(true)))
+        })
+    }
+
+    pub fn clear_retry_notes(&self) -> Vec<Step> {
+        let mut steps =
+            self.on_bls(|menu| Vec::from_iter(menu.retried.then_some(Step::SetRetriedMark(false))));
+        steps.extend(
+            self.opensuse
+                .rebooted
+                .then_some(Step::SetRebootedMark(false)),
+        );
+        steps
+    }
+
+    /// The update that our pin holds back.
+    pub fn waiting_update(&self) -> Option<String> {
+        match &self.kind {
+            Kind::Bls(menu) => pin::waiting_update(menu).map(|entry| entry.id.clone()),
+            Kind::Grub(_) | Kind::Plain => None,
+        }
     }
 
     pub fn boot_again(&self) -> Vec<Step> {
@@ -159,17 +194,11 @@ impl Loader {
 
     /// After a pass.
     pub fn stay(&self, given_up: &[String]) -> Vec<Step> {
-        let mut steps = match &self.kind {
+        match &self.kind {
             Kind::Bls(menu) => pin::stay(&menu.blessed(), given_up),
             Kind::Grub(snapshots) => snapshots.record_working(&self.opensuse),
             Kind::Plain => Vec::new(),
-        };
-        steps.extend(
-            self.opensuse
-                .rebooted
-                .then_some(Step::SetRebootedMark(false)),
-        );
-        steps
+        }
     }
 
     pub fn next_boot(&self) -> Option<String> {
@@ -180,10 +209,10 @@ impl Loader {
         }
     }
 
-    /// What the admin can do to give the booted entry another chance after a rollback.
-    pub fn how_to_retry(&self) -> Option<String> {
+    /// What the admin can do to give an entry another chance after a rollback.
+    pub fn how_to_retry(&self, entry: &str) -> Option<String> {
         match &self.kind {
-            Kind::Bls(menu) => menu.how_to_retry(),
+            Kind::Bls(menu) => menu.how_to_retry(entry),
             Kind::Grub(snapshots) => Some(snapshots.how_to_retry()),
             Kind::Plain => None,
         }

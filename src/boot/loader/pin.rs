@@ -54,12 +54,10 @@ pub fn release(menu: &Menu) -> Vec<Step> {
     let Some(pinned) = our_pin(menu) else {
         return vec![Step::SetNote(None)];
     };
-    let is_update = |entry: &Entry| {
-        !entry.is_exhausted() && entry.id != pinned && !note.known.contains(&entry.id)
+    let is_bad = |entry: Entry| {
+        entry.is_exhausted() || (note.bad.contains(&entry.id) && note.known.contains(&entry.id))
     };
-    let is_bad =
-        |entry: Entry| entry.is_exhausted() || (note.bad.contains(&entry.id) && !is_update(&entry));
-    match menu.entries.iter().find(|entry| is_update(entry)) {
+    match waiting_update(menu) {
         None if menu.entry(&pinned).is_some() => Vec::new(),
         Some(update) if default_without_variable(menu).is_some_and(is_bad) => {
             if update.id == menu.booted || menu.choices.one_shot.is_some() {
@@ -76,6 +74,14 @@ pub fn release(menu: &Menu) -> Vec<Step> {
         }
         None | Some(_) => unpin(menu),
     }
+}
+
+/// The newest usable entry that has appeared since we pinned another.
+pub fn waiting_update(menu: &Menu) -> Option<&Entry> {
+    let (note, pinned) = (menu.note.as_ref()?, our_pin(menu)?);
+    menu.entries.iter().find(|entry| {
+        !entry.is_exhausted() && entry.id != pinned && !note.known.contains(&entry.id)
+    })
 }
 
 fn our_pin(menu: &Menu) -> Option<String> {

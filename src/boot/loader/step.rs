@@ -26,7 +26,10 @@ pub enum Step {
     SetDefaultSnapshot(u32),
     SetDefaultSubvolume(u64),
     RecordWorking(Subvolume),
+    /// openSUSE's, in `/var`.
     SetRebootedMark(bool),
+    /// Ours, on the ESP.
+    SetRetriedMark(bool),
 }
 
 impl Step {
@@ -37,8 +40,8 @@ impl Step {
             Self::SetDefault(name) => {
                 tools::run("bootctl", &["set-default", name.as_deref().unwrap_or("")])
             }
-            Self::SetNote(Some(note)) => store::write(&esp::note_path()?, note, PUBLIC),
-            Self::SetNote(None) => files::remove(&esp::note_path()?),
+            Self::SetNote(Some(note)) => store::write(&esp::own_file(esp::NOTE)?, note, PUBLIC),
+            Self::SetNote(None) => files::remove(&esp::own_file(esp::NOTE)?),
             Self::SetDefaultSnapshot(number) => {
                 tools::run("sdbootutil", &["set-default-snapshot", &number.to_string()])
             }
@@ -48,13 +51,21 @@ impl Step {
                 opensuse::format_state(subvolume).as_bytes(),
                 PUBLIC,
             ),
-            Self::SetRebootedMark(true) => {
-                let now = text::timestamp(clock::unix_time()) + "\n";
-                files::replace(Path::new(REBOOTED_FILE), now.as_bytes(), PUBLIC)
-            }
-            Self::SetRebootedMark(false) => files::remove(Path::new(REBOOTED_FILE)),
+            Self::SetRebootedMark(is_set) => set_mark(Path::new(REBOOTED_FILE), *is_set),
+            Self::SetRetriedMark(is_set) => set_mark(&esp::own_file(esp::RETRIED)?, *is_set),
         }
     }
+}
+
+fn set_mark(path: &Path, is_set: bool) -> io::Result<()> {
+    if !is_set {
+        return files::remove(path);
+    }
+    files::replace(
+        path,
+        (text::timestamp(clock::unix_time()) + "\n").as_bytes(),
+        PUBLIC,
+    )
 }
 
 /// This needs a writable mount, which a transactional system's root is not.
@@ -92,6 +103,8 @@ impl fmt::Display for Step {
             }
             Self::SetRebootedMark(true) => write!(f, "create {REBOOTED_FILE}"),
             Self::SetRebootedMark(false) => write!(f, "remove {REBOOTED_FILE}"),
+            Self::SetRetriedMark(true) => write!(f, "create {} on the ESP", esp::RETRIED),
+            Self::SetRetriedMark(false) => write!(f, "remove {} from the ESP", esp::RETRIED),
         }
     }
 }

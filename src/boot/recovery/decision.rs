@@ -92,6 +92,9 @@ pub fn decide(boot: &Situation, memory: &Memory, storage: Storage, policy: &Poli
         };
     }
 
+    if boot.update_is_next && reboots_left > 0 {
+        return Decision::Retry;
+    }
     let fallbacks = fallbacks(boot, memory);
     if has_tries_left(boot, memory, !fallbacks.is_empty())
         && reboots_left > fallbacks.len().min(MOST_RESERVED)
@@ -123,17 +126,27 @@ fn reason_to_spare(
         policy.veto
     } else if policy.max_reboots == 0 {
         Some(Spared::Disabled)
-    } else if !boot.stale && is_admins_choice(boot, memory) {
+    } else if !boot.stale && (is_admins_choice(boot, memory) || may_be_admins_choice(boot, memory))
+    {
         Some(Spared::AdminsChoice)
     } else if loader_counts {
         None
+    } else if storage == Storage::Unusable {
+        Some(Spared::NoState)
     } else if memory.passed.is_empty() {
         Some(Spared::NoPassOnRecord)
-    } else if storage == Storage::Unusable || (boot.stale && storage != Storage::Proven) {
+    } else if boot.stale && storage != Storage::Proven {
         Some(Spared::NoState)
     } else {
         None
     }
+}
+
+/// Under `@saved`, only a counter or the last pass tells an entry from a visit to the menu.
+fn may_be_admins_choice(boot: &Situation, memory: &Memory) -> bool {
+    let is_expected = memory.known_good() == Some(&boot.entry)
+        || memory.episode.sent_to.as_ref() == Some(&boot.entry);
+    boot.default_follows_menu && boot.counter.is_none() && !is_expected
 }
 
 pub fn is_admins_choice(boot: &Situation, memory: &Memory) -> bool {

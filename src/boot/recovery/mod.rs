@@ -75,7 +75,12 @@ impl Recovery {
 
     /// Lets an update through that was installed after a rollback.
     pub fn release_pin(&mut self, host: &mut impl Host) {
+        let update = self
+            .loader
+            .waiting_update()
+            .filter(|update| *update != self.boot.entry);
         self.apply(host, Loader::release_pin);
+        self.boot.update_is_next = update.is_some() && update == self.loader.next_boot();
     }
 
     /// Records the entry as known-good, and sees to it that the machine stays there.
@@ -88,6 +93,7 @@ impl Recovery {
                 self.apply(host, |loader| loader.hand_over(&entry));
             }
             self.apply(host, |loader| loader.stay(&given_up));
+            self.apply(host, Loader::clear_retry_notes);
             self.memory
                 .record_pass(&self.boot.entry, self.boot.exhausted.clone());
         }
@@ -109,7 +115,14 @@ impl Recovery {
         // Telling takes time, in which somebody may have asked for a power-off.
         match decision {
             Decision::Report { .. } => {}
-            _ if !host.may_act() => {}
+            _ if !host.may_act() => {
+                host.save(
+                    &self.memory,
+                    Some(&Decision::Report {
+                        because: Spared::NotStartingUp,
+                    }),
+                );
+            }
             Decision::LastResort { kind } => host.last_resort(kind),
             Decision::Retry | Decision::FullReboot | Decision::Rollback { .. } => host.reboot(),
         }
@@ -121,7 +134,7 @@ impl Recovery {
         let mut memory = self.memory.clone();
         memory.record_failure(&self.boot, &decision);
         let saved = host.save(&memory, Some(&decision))
-            && (decision != Decision::Retry || self.apply(host, Loader::note_retry));
+            && (decision != Decision::Retry || self.apply(host, Loader::note_retry_for_opensuse));
         if !saved && self.storage != Storage::Unusable {
             self.storage = Storage::Unusable;
             return self.commit_to_decision(host, policy);
@@ -135,7 +148,10 @@ impl Recovery {
         let entry = self.boot.entry.clone();
         let decision = match decision {
             Decision::Retry => {
-                self.apply(host, Loader::boot_again);
+                self.apply(host, Loader::note_retry_on_esp);
+                if !self.boot.update_is_next {
+                    self.apply(host, Loader::boot_again);
+                }
                 decision
             }
             Decision::Rollback { to } => {

@@ -2,33 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use crate::boot::config::Boot as Settings;
-use crate::boot::report::{CheckReport, Grade, Report, Source, Verdict};
-use crate::sys::files::{self, PUBLIC};
-use crate::text;
+use crate::boot::report::{CheckReport, Grade, Report, Verdict};
+use crate::boot::state;
 
 pub fn write(report: &Report, settings: &Settings) {
     if let Some(path) = &settings.metrics_file {
-        if let Err(error) = files::replace(path, render(report).as_bytes(), PUBLIC) {
-            log::warn!(
-                "Cannot write {}: {}",
-                path.display(),
-                text::os_error(&error)
-            );
-        }
+        state::publish(path, &render(report));
     }
 }
 
 fn render(report: &Report) -> String {
     let flag = |is_set: bool| u8::from(is_set).to_string();
-    let verdicts = [
-        (Verdict::Passed, "passed"),
-        (Verdict::Failed, "failed"),
-        (Verdict::None, "none"),
-    ]
-    .map(|(verdict, word)| {
+    let verdicts = [Verdict::Passed, Verdict::Failed, Verdict::None].map(|verdict| {
         (
-            labels(&[("verdict", word)]),
+            labels(&[("verdict", &word(verdict))]),
             flag(report.verdict == verdict),
         )
     });
@@ -105,16 +95,18 @@ fn gauge(name: &str, help: &str, samples: impl IntoIterator<Item = (String, Stri
 }
 
 fn of(check: &CheckReport) -> String {
-    let source = match check.source {
-        Source::Plugin => "plugin",
-        Source::Stock => "stock",
-        Source::Declared => "declared",
-    };
     labels(&[
         ("check", &check.name),
-        ("source", source),
+        ("source", &word(check.source)),
         ("required", if check.required { "yes" } else { "no" }),
     ])
+}
+
+/// As the JSON report has it.
+fn word(value: impl Serialize) -> String {
+    serde_json::to_string(&value)
+        .unwrap_or_default()
+        .replace('"', "")
 }
 
 fn labels(pairs: &[(&str, &str)]) -> String {

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use crate::sys::files::{self, PUBLIC};
+use crate::boot::state;
+use crate::sys::files;
 use crate::text;
 
 const FILE: &str = "/run/motd.d/health-checker";
@@ -16,13 +17,9 @@ pub fn write(story: &[String]) {
     let lines = lines.join("\n  ");
     let message =
         format!("\nhealth-checker:\n  {lines}\n  For more, run: health-checker status\n\n");
-    let path = Path::new(FILE);
-    let result = if story.is_empty() {
-        files::remove(path)
+    if story.is_empty() {
+        let _ = files::remove(Path::new(FILE));
     } else {
-        files::replace(path, message.as_bytes(), PUBLIC)
-    };
-    if let Err(error) = result {
-        log::warn!("Cannot update {FILE}: {}", text::os_error(&error));
+        state::publish(Path::new(FILE), &message);
     }
 }

@@ -6,6 +6,8 @@ use super::{Failure, Outcome, just_before, unhealthy};
 use crate::check::systemctl::{self, Properties};
 use crate::sys::wait;
 
+pub const NO_SUCH_UNIT: &str = "there is no such unit";
+
 /// Each look costs a run of systemctl.
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -59,7 +61,7 @@ fn state(unit: &Properties) -> State {
         }
         ("", _) => return State::Settled(Err(Failure::Trouble("systemd gave no answer".into()))),
         ("failed", _) => "the unit has failed".into(),
-        (_, "not-found") => "there is no such unit".into(),
+        (_, "not-found") => NO_SUCH_UNIT.into(),
         (_, "masked") => "the unit is masked".into(),
         (state, _) => format!("the unit is {state}"),
     };

@@ -4,6 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access};
+
 use super::efi;
 use crate::boot::loader::bls::{Choices, Menu};
 use crate::boot::loader::entry::{self, Contents, Entry};
@@ -13,7 +16,9 @@ use crate::sys::files;
 /// Where the ESP or the XBOOTLDR partition can be.
 const PARTITIONS: [&str; 3] = ["/efi", "/boot/efi", "/boot"];
 const ENTRY_DIRECTORIES: [(&str, &str); 2] = [("loader/entries", ".conf"), ("EFI/Linux", ".efi")];
-const NOTE: &str = "loader/health-checker.pin";
+pub const NOTE: &str = "loader/health-checker.pin";
+pub const RETRIED: &str = "loader/health-checker.retried";
+const SAVED: &str = "@saved";
 const DEFAULT_TRIES: u32 = 3;
 
 pub fn menu(selected: &str) -> Menu {
@@ -30,6 +35,16 @@ pub fn menu(selected: &str) -> Menu {
         .any(|entry| entry.counter.is_some());
 
     let mut entries = entry_files();
+    // A partition may be mounted twice, and an image rebuilt beside its exhausted namesake.
+    let is_booted_file = |entry: &Entry| {
+        counted
+            .as_ref()
+            .is_some_and(|file| file.counter == entry.counter && file.id == entry.id)
+    };
+    entries.sort_by_key(|entry| (!is_booted_file(entry), entry.is_exhausted()));
+    let mut seen = HashSet::new();
+    entries.retain(|entry| seen.insert(entry.id.clone()));
+    mark_archived(&mut entries, &selected.id);
     if !entries.iter().any(|entry| entry.id == selected.id) {
         // The update may have broken the very mounting of the partition. The variables still work.
         let files = listed
@@ -48,9 +63,8 @@ pub fn menu(selected: &str) -> Menu {
         entries,
         names_have_counters,
         choices: choices(),
-        note: note_path()
-            .and_then(|path| store::read(&path))
-            .unwrap_or(None),
+        note: find(NOTE).and_then(|path| store::read(&path).ok()?),
+        retried: find(RETRIED).is_some(),
         tries: tries(),
         has_sdbootutil: tools::is_installed("sdbootutil"),
     }
@@ -58,8 +72,7 @@ pub fn menu(selected: &str) -> Menu {
 
 fn entry_files() -> Vec<Entry> {
     let mut entries = Vec::new();
-    // One partition may be mounted in two places.
-    let mut seen = HashSet::new();
+
     for (partition, (directory, suffix)) in PARTITIONS
         .iter()
         .flat_map(|p| ENTRY_DIRECTORIES.map(|d| (p, d)))
@@ -67,10 +80,7 @@ fn entry_files() -> Vec<Entry> {
         let directory = Path::new(partition).join(directory);
         for file in fs::read_dir(&directory).into_iter().flatten().flatten() {
             let mut entry = Entry::named(&file.file_name().to_string_lossy());
-            if entry.suffix() != suffix
-                || entry.id.starts_with('.')
-                || !seen.insert(entry.id.clone())
-            {
+            if entry.suffix() != suffix || entry.id.starts_with('.') {
                 continue;
             }
             if suffix == ".conf" {
@@ -82,6 +92,28 @@ fn entry_files() -> Vec<Entry> {
         }
     }
     entries
+}
+
+/// On a system that is not transactional, snapper's snapshots have entries too. They are there to
+/// be looked into, not to be lived in.
+fn mark_archived(entries: &mut [Entry], booted: &str) {
+    let may_write = |entry: &Entry| {
+        let path = format!("/.snapshots/{}/snapshot", entry.snapshot()?);
+        Some(access(path.as_str(), AccessFlags::W_OK))
+    };
+    let ours = entries
+        .iter()
+        .find(|entry| entry.id == booted)
+        .and_then(may_write);
+    let Some(ours @ (Ok(()) | Err(Errno::EROFS))) = ours else {
+        return;
+    };
+    for entry in entries {
+        entry.is_archived = matches!(
+            (may_write(entry), ours),
+            (Some(Err(Errno::ENOENT)), _) | (Some(Err(Errno::EROFS)), Ok(()))
+        );
+    }
 }
 
 /// The loader has told us its order. What it did not know goes first, the newest on top.
@@ -105,19 +137,27 @@ fn choices() -> Choices {
     let is_grub =
         efi::text("LoaderInfo").is_some_and(|info| info.to_ascii_uppercase().starts_with("GRUB"));
     let resolve = |pattern: String| match pattern.as_str() {
-        "@saved" => efi::text("LoaderEntryLastBooted"),
+        SAVED => efi::text("LoaderEntryLastBooted"),
         // GRUB takes a name with or without its suffix.
         _ if is_grub && Entry::named(&pattern).suffix().is_empty() => Some(pattern + ".conf"),
         _ => Some(pattern),
     };
-    let file = if is_grub { grubenv_default() } else { None };
+    let variable = efi::text("LoaderEntryDefault");
+    let file = is_grub
+        .then(grubenv_default)
+        .flatten()
+        .or_else(|| loader_conf("default"));
     Choices {
+        is_saved: variable
+            .as_ref()
+            .or(file.as_ref())
+            .is_some_and(|default| default == SAVED),
         one_shot: efi::text("LoaderEntryOneShot").and_then(resolve),
         preferred: efi::text("LoaderEntryPreferred")
             .or_else(|| loader_conf("preferred"))
             .and_then(resolve),
-        variable: efi::text("LoaderEntryDefault").and_then(resolve),
-        file: file.or_else(|| loader_conf("default")).and_then(resolve),
+        variable: variable.and_then(resolve),
+        file: file.and_then(resolve),
     }
 }
 
@@ -169,7 +209,8 @@ fn tries() -> u32 {
         })
 }
 
-pub fn note_path() -> io::Result<PathBuf> {
+/// Where one of our files is, or should go.
+pub fn own_file(name: &str) -> io::Result<PathBuf> {
     let beside_entries = || {
         let has_entries = |partition: &&Path| {
             ENTRY_DIRECTORIES
@@ -180,9 +221,9 @@ pub fn note_path() -> io::Result<PathBuf> {
             .iter()
             .map(Path::new)
             .find(has_entries)
-            .map(|partition| partition.join(NOTE))
+            .map(|partition| partition.join(name))
     };
-    find(NOTE)
+    find(name)
         .or_else(beside_entries)
         .ok_or_else(|| io::Error::other("the loader's partition is not mounted"))
 }
