@@ -59,8 +59,9 @@ fn all_output(mut stream: UnixStream) -> String {
 
 /// One signal that the service does not handle, which may cross with its own exit.
 fn fatal(rng: &mut Rng) -> usize {
+    // Not INT or HUP, which a background job or nohup(1) passes down as ignored.
     let signal = rng
-        .choice(["TERM", "INT", "HUP", "USR1", "ALRM", "RTMAX"])
+        .choice(["TERM", "USR1", "USR2", "ALRM", "RTMIN", "RTMAX"])
         .unwrap();
     let code = rng.bool().then(|| rng.u8(..));
     let steps = code.map_or(String::new(), |code| format!("say:leaving exit:{code}"));

@@ -35,6 +35,7 @@ const QUICK_STOP: &str = "TimeoutStopSec=3s";
 const ON_ABNORMAL: &str = "Restart=on-abnormal\nRestartSec=0";
 
 /// `await-file:go` holds a service until the admin has seen it start.
+/// Unwrapped, a slow stop needs `WATCHDOG_USEC=0`, in case a ping crossed the signal.
 #[rustfmt::skip]
 const ROWS: &[Row] = &[
     // Exits
@@ -71,13 +72,13 @@ const ROWS: &[Row] = &[
     row("stop-exits-0", "", "catch:TERM ready await:TERM exit:0", "start stop", "success exited 0, got TERM"),
     row("stop-exits-3", "", "catch:TERM ready await:TERM exit:3", "start stop", "exit-code exited 3, got TERM"),
     row("stop-crashes", "", "catch:TERM ready await:TERM raise:SEGV", "start stop", "signal killed SEGV, got TERM"),
-    row("stop-outlasts-watchdog", WATCHDOG, "catch:TERM ready await:TERM quiet sleep:2000 sick sleep:4000 exit:0", "start stop", "success exited 0, got TERM"),
+    row("stop-outlasts-watchdog", WATCHDOG, "catch:TERM ready await:TERM quiet notify:WATCHDOG_USEC=0 sleep:2000 sick sleep:4000 exit:0", "start stop", "success exited 0, got TERM"),
     row("stop-ignored", QUICK_STOP, "ignore:TERM ready", "start stop", "timeout killed KILL"),
     row("stop-while-starting", "", "catch:TERM say:up await:TERM exit:0", "begin said:up stop", "success exited 0, up, got TERM"),
     row("stop-while-frozen", "", "ready await-file:go say:freezing raise:STOP", "start go said:freezing stop", "success killed TERM, freezing"),
     row("stop-by-int", "KillSignal=INT", "ready", "start stop", "success killed INT"),
     row("stop-by-quit", "KillSignal=QUIT", "catch:QUIT ready await:QUIT exit:0", "start stop", "success exited 0, got QUIT"),
-    row("stop-by-winch", "KillSignal=WINCH\nWatchdogSec=3s", "catch:WINCH ready await:WINCH quiet sleep:4000 exit:0", "start stop", "success exited 0, got WINCH"),
+    row("stop-by-winch", "KillSignal=WINCH\nWatchdogSec=3s", "catch:WINCH ready await:WINCH quiet notify:WATCHDOG_USEC=0 sleep:4000 exit:0", "start stop", "success exited 0, got WINCH"),
     row("stop-with-sighup", "SendSIGHUP=yes", "catch:TERM catch:HUP ready await:TERM await:HUP exit:0", "start stop", "success exited 0, got TERM, got HUP"),
     row("restart", "", "catch:TERM ready await:TERM sick exit:0", "start restart stop", "success exited 0, success exited 0, got TERM, got TERM"),
     row("start-times-out", "TimeoutStartSec=2s", "", "begin", "timeout killed TERM"),
