@@ -91,6 +91,13 @@ fn a_bad_line_of_a_header_file_is_named_by_number() {
 }
 
 #[test]
+fn a_hash_starts_no_comment() {
+    let said = |rest: &str| Probe::parse(&format!("{WEB} {rest}")).err().unwrap();
+    assert!(said("--contains #ok --header @#absent").contains("cannot read #absent"));
+    assert!(said("# --contains ok").contains("more than one target"));
+}
+
+#[test]
 fn help_names_every_target() {
     for option in ["-h", "--help"] {
         let output = support::applet("health-probe")

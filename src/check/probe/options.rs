@@ -62,7 +62,11 @@ pub struct Options {
 
 impl Options {
     pub(super) fn from_line(line: &str) -> Result<Self, String> {
-        let words: Vec<String> = shlex::split(line).ok_or("a quote is not closed")?;
+        // shlex would take a # for a comment and drop the rest, so a noncharacter stands in.
+        const HASH: &str = "\u{fdd0}";
+        let words: Vec<String> =
+            shlex::split(&line.replace('#', HASH)).ok_or("a quote is not closed")?;
+        let words: Vec<String> = words.iter().map(|word| word.replace(HASH, "#")).collect();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         cli::from_words("health-probe", &words).map_err(|early| match early.status {
             Ok(()) => "write a target and its options; see health-probe --help".into(),
