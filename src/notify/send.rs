@@ -130,8 +130,4 @@ impl Notifier {
         }
         Ok(())
     }
-
-    pub fn has_backlog(&self) -> bool {
-        !self.backlog.is_empty()
-    }
 }

@@ -13,7 +13,9 @@ use crate::text;
 pub const STOP_SIGNALS: [c_int; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGABRT];
 
 /// The manager sends CONT right after a stop signal. This allows for a machine under load.
-const CONT_FOLLOWS_WITHIN: Duration = Duration::from_secs(5);
+const CONT_FOLLOWS_WITHIN: Duration = Duration::from_secs(1);
+/// With `SendSIGHUP=yes` a HUP comes after the two, and may be read between them.
+const SAME_BURST: Duration = Duration::from_millis(250);
 /// A service that leaves this early, content and unasked, has most likely daemonized.
 const INFANCY: Duration = Duration::from_secs(5);
 
@@ -149,7 +151,7 @@ impl Machine {
             self.last_stop_signal = Some(now);
         } else if signal.number == self.rules.reload_signal {
             // Under Type=notify-reload the next CONT belongs to this signal.
-            self.last_stop_signal = None;
+            self.last_stop_signal.take_if(|at| now - *at > SAME_BURST);
         }
         let mut actions = vec![if (is_stop || confirms_stop) && self.rules.stop_group {
             Action::SignalGroup(signal)
@@ -164,8 +166,8 @@ impl Machine {
                 self.turns = [Turn::Off; 2];
                 // A WATCHDOG=1 that crossed the signal has armed the watchdog again.
                 let disarm = self.rules.watch.map(|_| Watchdog::Disarm);
-                actions.push(Action::CancelChecks);
                 actions.extend(self.announce(Some(send::Phase::Stopping), disarm));
+                actions.push(Action::CancelChecks);
             }
             Phase::Running | Phase::Reloading { .. }
                 if signal.number == self.rules.reload_signal =>
@@ -273,7 +275,7 @@ impl Machine {
         ];
         let is_young = matches!(self.phase, Phase::Starting { .. }) || now - self.born < INFANCY;
         if exit == Exit::SUCCESS && is_young && self.last_stop_signal.is_none() {
-            let advice = "The service exited right after it started. It must stay in the foreground: \
+            let advice = "The service exited with status 0 at its start. It must stay in the foreground: \
                           if it forked into the background, turn off its daemon mode";
             actions.push(Action::Log(advice.to_owned()));
         }

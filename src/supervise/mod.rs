@@ -26,6 +26,7 @@ use machine::{Action, Checked, Event, Machine, Role};
 
 /// How soon a message is offered again to a manager that did not take it.
 const RESEND: Duration = Duration::from_millis(50);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10 * 60);
 
 /// Runs the service to its end. An error means that it was never started.
 pub fn run(config: Config, command: &[OsString]) -> Result<Exit, String> {
@@ -52,6 +53,7 @@ pub fn run(config: Config, command: &[OsString]) -> Result<Exit, String> {
         service,
         signals,
         notifier,
+        last_complaint: None,
         cpu_time: clock::cpu_time(),
     };
     Ok(supervisor.run())
@@ -94,6 +96,7 @@ struct Supervisor {
     service: Pid,
     signals: Signals,
     notifier: Notifier,
+    last_complaint: Option<Instant>,
     /// As of the last check's end.
     cpu_time: Duration,
 }
@@ -178,8 +181,11 @@ impl Supervisor {
     }
 
     fn notify(&mut self, message: Message) {
-        let was_behind = self.notifier.has_backlog();
-        if let (Err(error), false) = (self.notifier.send(message), was_behind) {
+        let is_news = self
+            .last_complaint
+            .is_none_or(|at| at.elapsed() > COMPLAIN_EVERY);
+        if let (Err(error), true) = (self.notifier.send(message), is_news) {
+            self.last_complaint = Some(Instant::now());
             log::warn!(
                 "Cannot reach the service manager, and will keep trying: {}",
                 text::os_error(&error)

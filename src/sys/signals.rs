@@ -113,7 +113,8 @@ impl Signals {
             let info = self.fd.read_signal().ok()??;
             let number = info.ssi_signo as c_int;
             let about_us = match number {
-                libc::SIGCHLD => info.ssi_code > 0,
+                // From the kernel, these are about our own children and our own CPU limit.
+                libc::SIGCHLD | libc::SIGXCPU => info.ssi_code > 0,
                 // The kernel raises these in our name when a write of ours fails.
                 libc::SIGPIPE | libc::SIGXFSZ => info.ssi_pid == std::process::id(),
                 _ => false,

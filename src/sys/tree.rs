@@ -23,29 +23,35 @@ pub fn is_our_descendant(pid: Pid) -> bool {
 
 /// Sends KILL to every descendant that exists now.
 pub fn kill_descendants(root: Pid) {
-    let mut links: Vec<(Pid, Pid)> = all().filter_map(|pid| Some((parent(pid)?, pid))).collect();
-    links.sort_unstable();
-    let mut parents = vec![root];
-    while let Some(parent) = parents.pop() {
-        let first = links.partition_point(|link| link.0 < parent);
-        let end = links.partition_point(|link| link.0 <= parent);
-        for (_, child) in links.drain(first..end) {
-            signals::send(child, libc::SIGKILL);
-            parents.push(child);
-        }
+    let mut doomed = if is_visible() {
+        children(root)
+    } else {
+        Vec::new()
+    };
+    while let Some(pid) = doomed.pop() {
+        // Look first: its children go to another parent when it dies.
+        doomed.extend(children(pid));
+        signals::send(pid, libc::SIGKILL);
     }
+}
+
+/// Zombies included. Unlike a scan of all processes, this is quick on a busy machine too.
+pub fn children(pid: Pid) -> Vec<Pid> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let lists: Vec<_> = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
+    let ids = lists.iter().flat_map(|list| list.split_ascii_whitespace());
+    ids.filter_map(|id| id.parse().ok().map(Pid::from_raw))
+        .collect()
 }
 
 /// The `/proc` of another PID namespace shows IDs that mean other processes to us.
 pub fn is_visible() -> bool {
     fs::read_link("/proc/self").is_ok_and(|link| link == Path::new(&Pid::this().to_string()))
-}
-
-pub fn all() -> impl Iterator<Item = Pid> {
-    let entries = is_visible().then(|| fs::read_dir("/proc").ok()).flatten();
-    (entries.into_iter().flatten())
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .map(Pid::from_raw)
 }
 
 fn state_and_parent(pid: Pid) -> Option<(u8, Pid)> {

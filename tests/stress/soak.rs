@@ -59,11 +59,7 @@ fn held(wrapper: &mut Wrapper) -> Held {
         wrapper.expect("WATCHDOG=1");
         descriptors = descriptors.min(fs::read_dir(wrapper.proc("fd")).unwrap().count());
         if children > 1 {
-            children = children.min(
-                tree::all()
-                    .filter(|&pid| tree::parent(pid) == Some(wrapper.pid()))
-                    .count(),
-            );
+            children = children.min(tree::children(wrapper.pid()).len());
         }
     }
     Held {

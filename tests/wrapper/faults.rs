@@ -184,3 +184,23 @@ fn a_stepped_clock_moves_only_the_time_in_the_status() {
     assert!(years[0] >= years[1] + 2, "the clock was stepped: {years:?}");
     assert_intact(wrapper);
 }
+
+#[test]
+fn the_wrappers_own_cpu_limit_is_not_the_services() {
+    let variables = [
+        ("WATCHDOG_USEC", "60000000"),
+        ("SD_HEALTHCHECK_INTERVAL", "1us"),
+        ("SD_HEALTHCHECK_PROBE", "mount:/"),
+    ];
+    let mut wrapper = plan_in_shell("ulimit -S -t 1", &variables).puppet(SERVICE);
+    wrapper.expect("READY=1");
+    // The kernel raises the soft limit with each SIGXCPU.
+    support::eventually("the wrapper has had its SIGXCPU", || {
+        let limits = fs::read_to_string(wrapper.proc("limits")).unwrap();
+        let cpu = limits
+            .lines()
+            .find_map(|line| line.strip_prefix("Max cpu time"));
+        !cpu.unwrap().trim_start().starts_with("1 ")
+    });
+    assert_intact(wrapper);
+}

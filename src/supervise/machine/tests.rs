@@ -148,19 +148,22 @@ fn a_check_from_before_the_reload_feeds_but_does_not_end_it() {
 
 #[test]
 fn only_a_cont_that_belongs_to_a_stop_signal_stops() {
-    // Type=notify-reload follows its reload signal with CONT too.
-    for (before, gap, stops) in [
-        (&[SIGTERM][..], 1, true),
-        (&[SIGHUP, SIGTERM], 1, true),
-        (&[SIGTERM], 60_000, false),
-        (&[SIGUSR1], 1, false),
-        (&[SIGQUIT, SIGHUP], 1, false),
+    // Each signal with the milliseconds until the next.
+    for (before, stops) in [
+        (&[(SIGTERM, 1)][..], true),
+        (&[(SIGHUP, 1), (SIGTERM, 1)], true),
+        // SendSIGHUP=yes
+        (&[(SIGTERM, 1), (SIGHUP, 1)], true),
+        (&[(SIGQUIT, 2000)], false),
+        (&[(SIGUSR1, 1)], false),
+        // Type=notify-reload follows its reload signal with CONT too.
+        (&[(SIGQUIT, 500), (SIGHUP, 1)], false),
     ] {
         let mut bench = Bench::running();
-        for &number in before {
+        for &(number, gap) in before {
             bench.signal(number);
+            bench.now += ms(gap);
         }
-        bench.now += ms(gap);
         assert_eq!(
             bench.signal(SIGCONT).phase == Some(send::Phase::Stopping),
             stops,
