@@ -192,7 +192,7 @@ fn the_wrappers_own_cpu_limit_is_not_the_services() {
         ("SD_HEALTHCHECK_INTERVAL", "1us"),
         ("SD_HEALTHCHECK_PROBE", "mount:/"),
     ];
-    let mut wrapper = plan_in_shell("ulimit -S -t 1", &variables).puppet(SERVICE);
+    let mut wrapper = plan_in_shell(r#"ulimit -S -t 1; exec "$@""#, &variables).puppet(SERVICE);
     wrapper.expect("READY=1");
     // The kernel raises the soft limit with each SIGXCPU.
     support::eventually("the wrapper has had its SIGXCPU", || {
