@@ -30,12 +30,12 @@ fn main() {
     };
     link_with(PACK_RELOCATIONS);
 
-    let flags: String = setting("CARGO_ENCODED_RUSTFLAGS");
-    let for_debugging: bool = setting("DEBUG") != "false"
+    let flags = setting("CARGO_ENCODED_RUSTFLAGS");
+    let for_debugging = setting("DEBUG") != "false"
         || flags
             .split('\x1f')
             .any(|flag| flag == "-g" || flag.contains("debuginfo"));
-    let script: PathBuf = dir.join("no-unwind-tables.ld");
+    let script = dir.join("no-unwind-tables.ld");
     if !for_debugging && fs::write(&script, DROP_UNWIND_TABLES).is_ok() {
         link_with(&format!("-Wl,--no-eh-frame-hdr,-T,{}", script.display()));
     }
@@ -48,7 +48,7 @@ fn main() {
 
 /// Whether a program with a relocation links without complaint under this option, and runs.
 fn works(option: &str, dir: &Path) -> bool {
-    let (source, program): (PathBuf, PathBuf) = (dir.join("trial.c"), dir.join("trial"));
+    let (source, program) = (dir.join("trial.c"), dir.join("trial"));
     let succeeds = |command: &mut Command| {
         command
             .stderr(Stdio::null())

@@ -70,11 +70,20 @@ pub fn from_words<T: FromArgs>(
     applet: &str,
     words: &[&str],
 ) -> std::result::Result<T, argh::EarlyExit> {
-    let split = words.iter().flat_map(|word| match word.split_once('=') {
-        Some((option, value)) if option.starts_with("--") => vec![option, value],
-        _ => vec![*word],
-    });
-    T::from_args(&[applet], &split.collect::<Vec<_>>())
+    let wants_value = |words: &[&str]| {
+        T::from_args(&[applet], words).is_err_and(|early| early.output.starts_with("No value"))
+    };
+    let mut split = Vec::new();
+    for word in words {
+        match word.split_once('=') {
+            // In `--contains --a=b` it is a value itself.
+            Some((option, value)) if option.starts_with("--") && !wants_value(&split) => {
+                split.extend([option, value]);
+            }
+            _ => split.push(*word),
+        }
+    }
+    T::from_args(&[applet], &split)
 }
 
 /// argh's account of a usage error, on one line.

@@ -1,11 +1,11 @@
 //! What a check is, and running one to a deadline. All applets use this.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use crate::sys::process::Exit;
-use crate::text;
+use crate::{duration, text};
 
 mod command;
 pub mod probe;
@@ -51,6 +51,18 @@ impl Failure {
             Self::Unhealthy(cause) => Self::Unhealthy(format!("{what}: {cause}")),
             Self::Trouble(cause) => Self::Trouble(format!("{what}: {cause}")),
             other => other,
+        }
+    }
+
+    /// A whole sentence, for a check whose `timeout` comes from `setting`.
+    pub fn explain(self, timeout: Duration, setting: &str) -> String {
+        match self {
+            Self::Unhealthy(reason) => reason,
+            Self::TimedOut => {
+                let timeout = duration::format(timeout);
+                format!("the check timed out after {timeout} ({setting} sets the limit)")
+            }
+            other => format!("the check {other}"),
         }
     }
 

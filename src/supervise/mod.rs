@@ -14,7 +14,7 @@ use crate::notify::send::{Message, Notifier};
 use crate::sys::process::{self, Exit};
 use crate::sys::signals::Signals;
 use crate::sys::{clock, output, service, wait};
-use crate::{duration, text};
+use crate::text;
 
 mod config;
 pub mod machine;
@@ -75,17 +75,7 @@ impl Lane {
     }
 
     fn explain(&self, failure: Failure) -> String {
-        match failure {
-            Failure::Unhealthy(reason) => reason,
-            Failure::TimedOut => {
-                let timeout = duration::format(self.timeout);
-                format!(
-                    "the check timed out after {timeout} ({} sets the limit)",
-                    self.timeout_setting
-                )
-            }
-            other => format!("the check {other}"),
-        }
+        failure.explain(self.timeout, self.timeout_setting)
     }
 }
 

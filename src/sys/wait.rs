@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::time::TimeSpec;
 
 use super::signals;
 
@@ -15,17 +16,17 @@ pub fn readable<'fd>(fds: impl IntoIterator<Item = BorrowedFd<'fd>>, until: Opti
     let mut polled: Vec<_> = (fds.into_iter().chain(signals::stop_fd()))
         .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
         .collect();
-    // A 32-bit time_t cannot hold every deadline.
-    let timeout = until.map(|until| {
-        until
-            .saturating_duration_since(Instant::now())
-            .min(Duration::from_secs(1 << 30))
-    });
-    match ppoll(&mut polled, timeout.map(Into::into), None) {
+    let left = until.map(|until| until.saturating_duration_since(Instant::now()));
+    match ppoll(&mut polled, left.map(poll_timeout), None) {
         Ok(_) | Err(Errno::EINTR) => {}
         // Out of memory or descriptors: carry on by looking often.
         Err(_) => thread::sleep(Duration::from_millis(10)),
     }
+}
+
+/// A 32-bit time_t cannot hold every span.
+pub fn poll_timeout(span: Duration) -> TimeSpec {
+    span.min(Duration::from_secs(1 << 30)).into()
 }
 
 /// Sleeps until then, or until a stop request.

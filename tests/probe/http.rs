@@ -67,6 +67,9 @@ fn contains_looks_at_the_body_of_a_healthy_reply() {
 fn a_url_may_be_typed_in_many_ways() {
     let Some(nginx) = Server::nginx() else { return };
     fs::write(nginx.dir.path().join("index.html"), "home").unwrap();
+    nginx
+        .probe("http://localhost:PORT/echo?--a=b --contains --a=b")
+        .passes();
     // nginx listens on 127.0.0.1 alone.
     nginx.probe("http://localhost:PORT/ok").passes();
     nginx.probe("HTTP://LocalHost:PORT/ok#top").passes();
@@ -114,6 +117,10 @@ fn headers_replace_the_defaults() {
     fs::write(nginx.dir.path().join("headers"), file).unwrap();
     echo("--header @headers --contains 'host=app '").passes();
     echo("--header @headers --contains 'auth=Bearer hunter2 q'").passes();
+
+    let file = "#Host: old\r# a remark\rUser-Agent: é\r";
+    fs::write(nginx.dir.path().join("headers"), file).unwrap();
+    echo("--header @headers --contains 'agent=é '").passes();
 
     let mut piped = echo("--header @/dev/stdin --contains 'host=late '");
     let mut piped = piped.stdin(Stdio::piped()).spawn().unwrap();

@@ -94,6 +94,21 @@ fn a_bind_mount_counts() {
 }
 
 #[test]
+fn a_hidden_mount_does_not_count() {
+    let dir = TempDir::new().unwrap();
+    let script = r#"
+        mkdir -p srv/data
+        mount -t tmpfs none srv/data
+        mount -t tmpfs none srv
+        mkdir srv/data
+        "$HEALTHBOX" health-probe mount:srv/data"#;
+    let Some(command) = isolated(script, dir.path()) else {
+        return;
+    };
+    command.fails("hidden");
+}
+
+#[test]
 fn writable_leaves_nothing_behind() {
     let dir = TempDir::new().unwrap();
     probe("writable:.").current_dir(&dir).passes();

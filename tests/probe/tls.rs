@@ -67,6 +67,49 @@ fn a_self_signed_certificate_can_be_named() {
 }
 
 #[test]
+fn only_a_current_authority_vouches_for_others() {
+    let Some(nginx) = Server::nginx() else { return };
+    for (server, trusted, reason) in [
+        ("chained", "ca", None),
+        ("chained", "middle", None),
+        ("self", "self", None),
+        ("tls12", "server", None),
+        ("chained", "self", Some("not trusted")),
+        ("forged", "server", Some("not trusted")),
+        ("orphan", "expired", Some("authority that is out of date")),
+    ] {
+        let line = format!("https://localhost/ --unix-socket {server}.sock");
+        let mut by_store = nginx.probe(&line);
+        by_store
+            .env("SSL_CERT_FILE", format!("{trusted}.pem"))
+            .env_remove("SSL_CERT_DIR");
+        for command in [
+            by_store,
+            nginx.probe(&format!("{line} --cacert {trusted}.pem")),
+        ] {
+            match reason {
+                None => command.passes(),
+                Some(reason) => command.fails(reason),
+            }
+        }
+    }
+}
+
+#[test]
+fn no_certificate_of_a_bundle_is_lost() {
+    let Some(nginx) = Server::nginx() else { return };
+    let read = |name: &str| fs::read_to_string(nginx.dir.path().join(name)).unwrap();
+    let (other, ca) = (read("self.pem"), read("ca.pem"));
+    let with_bundle = |bundle: String| {
+        fs::write(nginx.dir.path().join("bundle.pem"), bundle).unwrap();
+        nginx.probe("https://localhost:TLS/ok --cacert bundle.pem")
+    };
+    with_bundle(format!("\u{feff}{other}\u{feff}{ca}")).passes();
+    with_bundle(other.trim().to_owned() + &ca).refuses("lines of its own");
+    with_bundle(other + &ca.replace("CERTIFICATE", "TRUSTED CERTIFICATE")).refuses("TRUSTED");
+}
+
+#[test]
 fn a_client_certificate_is_presented() {
     let Some(nginx) = Server::nginx() else { return };
     let ask = |options: &str| {
@@ -97,6 +140,10 @@ fn unusable_files_are_refused() {
         ),
         ("--cacert ca.key", "must hold certificates in PEM form"),
         ("--cacert /dev/zero", "larger than the limit"),
+        (
+            "--insecure --cert client.pem --key '-----BEGIN KEY-----\nhunter2=='",
+            "name of a file",
+        ),
         ("--cacert ca.pem --insecure", "remove one"),
         ("--insecure --key client.key", "--key needs --cert"),
         ("--insecure --cert client.pem", "no unencrypted PEM key"),

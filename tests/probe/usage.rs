@@ -88,6 +88,10 @@ fn a_bad_line_of_a_header_file_is_named_by_number() {
     probe(&format!("{WEB} --header @headers"))
         .current_dir(&dir)
         .refuses("headers:3");
+    fs::write(dir.path().join("headers"), b"\xff\xfeA\0:\0b\0").unwrap();
+    probe(&format!("{WEB} --header @headers"))
+        .current_dir(&dir)
+        .refuses("UTF-16");
 }
 
 #[test]

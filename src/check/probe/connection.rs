@@ -41,22 +41,22 @@ impl Connection {
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Outcome {
-        let sent: io::Result<()> = self.transport.write_all(bytes);
+        let sent = self.transport.write_all(bytes);
         sent.and_then(|()| self.transport.flush())
             .map_err(|error| failure("cannot send", error))
     }
 
     /// Appends the next part of the reply to `inbox`. Returns false at its end.
     pub fn receive(&mut self, inbox: &mut Vec<u8>) -> Result<bool, Failure> {
-        let held: usize = inbox.len();
+        let held = inbox.len();
         inbox.resize(held + self.received.clamp(FIRST_READ, LARGEST_READ), 0);
-        let outcome: Result<usize, Failure> = self.read(&mut inbox[held..]);
+        let outcome = self.read(&mut inbox[held..]);
         inbox.truncate(held + outcome.as_ref().unwrap_or(&0));
         outcome.map(|length| length > 0)
     }
 
     pub fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Failure> {
-        let length: usize = match self.transport.read(buffer) {
+        let length = match self.transport.read(buffer) {
             Ok(length) => length,
             // Many servers end TLS without saying so. A short reply cannot pass for a good one.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
@@ -76,8 +76,8 @@ impl Connection {
     /// Leaves a moment to hear the server out, which keeps resets and broken pipes out of its
     /// log, but never so long that the caller gives up on a verdict that is already known.
     pub fn wind_down(&mut self) {
-        let now: Instant = Instant::now();
-        let left: Duration = self.deadline().saturating_duration_since(now);
+        let now = Instant::now();
+        let left = self.deadline().saturating_duration_since(now);
         *self.deadline() = now + COURTESY.min(left / 2);
     }
 

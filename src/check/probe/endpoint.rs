@@ -40,7 +40,7 @@ pub fn parse_url(scheme: &str, rest: &str) -> Result<Uri, String> {
 impl Endpoint {
     /// The server of an HTTP or gRPC URL.
     pub fn for_http(url: &Uri, options: &mut Options) -> Result<Self, String> {
-        let secure: bool = matches!(url.scheme_str(), Some("https" | "grpcs"));
+        let secure = matches!(url.scheme_str(), Some("https" | "grpcs"));
         #[cfg(not(feature = "tls"))]
         if secure {
             return Err("this build lacks the tls feature".into());
@@ -81,7 +81,7 @@ impl Endpoint {
     }
 
     pub fn connect(&self, deadline: Instant) -> Result<Connection, Failure> {
-        let stream: Stream = self.address.connect(deadline)?;
+        let stream = self.address.connect(deadline)?;
         #[cfg(feature = "tls")]
         if let Some(client) = &self.tls {
             return client.shake_hands(stream);
@@ -92,7 +92,7 @@ impl Endpoint {
 
 impl Address {
     fn of(url: &Uri) -> Result<Self, String> {
-        let (host, port): (&str, u16) = (host(url), port(url)?);
+        let (host, port) = (host(url), port(url)?);
         let known = |ips: &[IpAddr]| Self::Known(ips.iter().map(|&ip| (ip, port).into()).collect());
         Ok(if let Ok(ip) = host.parse() {
             known(&[ip])
@@ -152,8 +152,8 @@ fn host(url: &Uri) -> &str {
 
 fn port(url: &Uri) -> Result<u16, String> {
     // `Uri` takes a port that it cannot read for no port at all.
-    let authority: &str = url.authority().map_or("", |authority| authority.as_str());
-    let omitted: bool = authority.rsplit('@').next() == url.host();
+    let authority = url.authority().map_or("", |authority| authority.as_str());
+    let omitted = authority.rsplit('@').next() == url.host();
     match (url.port_u16(), url.scheme_str().unwrap_or_default()) {
         (Some(port @ 1..), _) => Ok(port),
         (None, "http") if omitted => Ok(80),

@@ -42,14 +42,14 @@ impl Query {
                 "write grpc://HOST:PORT/SERVICE, and give credentials with --header".into(),
             );
         }
-        let mut head: Request<()> = Request::new(());
+        let mut head = Request::new(());
         *head.method_mut() = Method::POST;
         *head.headers_mut() = headers::take(
             options,
             &[(CONTENT_TYPE, "application/grpc"), (TE, "trailers")],
         )?;
         let host = head.headers_mut().remove(HOST);
-        let authority: &str = url.authority().map_or("", |authority| authority.as_str());
+        let authority = url.authority().map_or("", |authority| authority.as_str());
         *head.uri_mut() = Uri::builder()
             .scheme(if url.scheme_str() == Some("grpcs") {
                 "https"
@@ -64,9 +64,9 @@ impl Query {
             .build()
             .map_err(|_| "--header: write Host as HOST or HOST:PORT")?;
 
-        let service: String = url.path().trim_matches('/').to_owned();
-        let message: Vec<u8> = HealthCheckRequest { service }.encode_to_vec();
-        let mut body: Vec<u8> = vec![UNCOMPRESSED];
+        let service = url.path().trim_matches('/').to_owned();
+        let message = HealthCheckRequest { service }.encode_to_vec();
+        let mut body = vec![UNCOMPRESSED];
         body.put_u32(message.len() as u32);
         body.extend(message);
         Ok(Self {
@@ -78,7 +78,7 @@ impl Query {
     // Inlined, its large frame would cost every other kind of probe pages of stack.
     #[inline(never)]
     pub fn ask(&self, connection: Connection) -> Outcome {
-        let reply: Reply = http2::exchange(connection, self.head.clone(), self.body.clone())?;
+        let reply = http2::exchange(connection, self.head.clone(), self.body.clone())?;
         judge(&reply).map_err(unhealthy)
     }
 }
@@ -109,7 +109,7 @@ fn call_status(headers: &HeaderMap) -> Option<&'static str> {
 }
 
 fn serving_status(mut body: &[u8]) -> Option<i32> {
-    let (compression, length): (u8, u32) = (body.try_get_u8().ok()?, body.try_get_u32().ok()?);
+    let (compression, length) = (body.try_get_u8().ok()?, body.try_get_u32().ok()?);
     if compression != UNCOMPRESSED || length as usize != body.len() {
         return None;
     }

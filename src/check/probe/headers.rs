@@ -18,7 +18,7 @@ pub fn take(
     options: &mut Options,
     defaults: &[(HeaderName, &'static str)],
 ) -> Result<HeaderMap, String> {
-    let mut headers: HeaderMap = HeaderMap::new();
+    let mut headers = HeaderMap::new();
     for argument in mem::take(&mut options.header) {
         match argument.strip_prefix('@') {
             Some(path) => add_file(&mut headers, path)?,
@@ -34,9 +34,9 @@ pub fn take(
 }
 
 fn add_file(headers: &mut HeaderMap, path: &str) -> Result<(), String> {
-    let before: usize = headers.len();
+    let before = headers.len();
     for (line, number) in read_file("--header", path)?.lines().zip(1_u32..) {
-        if !line.trim().is_empty() {
+        if !line.trim().is_empty() && !line.trim().starts_with('#') {
             add(headers, line).map_err(|cause| format!("--header: {path}:{number}: {cause}"))?;
         }
     }
@@ -49,10 +49,11 @@ fn add_file(headers: &mut HeaderMap, path: &str) -> Result<(), String> {
 }
 
 fn add(headers: &mut HeaderMap, line: &str) -> Result<(), &'static str> {
-    const SYNTAX: &str = "write 'NAME: VALUE' on one line, with no space in NAME";
-    let (name, value): (&str, &str) = line.split_once(':').ok_or(SYNTAX)?;
+    const SYNTAX: &str = "write 'NAME: VALUE', with only ASCII and no space in NAME";
+    let (name, value) = line.split_once(':').ok_or(SYNTAX)?;
     let name: HeaderName = name.trim().parse().map_err(|_| SYNTAX)?;
-    let value: HeaderValue = value.trim().parse().map_err(|_| SYNTAX)?;
+    let value = HeaderValue::from_bytes(value.trim().as_bytes())
+        .map_err(|_| "the value has a control character; write it on one line")?;
     if name == CONTENT_LENGTH || name == TRANSFER_ENCODING {
         return Err("a probe sends no body of yours; remove the header that describes one");
     }

@@ -22,7 +22,7 @@ pub struct Query {
 
 impl Query {
     pub fn new(url: Uri, options: &mut Options) -> Result<Self, String> {
-        let mut request: Request<()> = Request::new(());
+        let mut request = Request::new(());
         *request.uri_mut() = url;
         *request.headers_mut() = headers::take(options, &[(ACCEPT, "*/*"), (CONNECTION, "close")])?;
         let (request, _) = encode(request).map_err(|error| format!("bad request: {error}"))?;
@@ -38,8 +38,8 @@ impl Query {
 
     pub fn ask(&self, mut connection: Connection) -> Outcome {
         connection.send(&self.request)?;
-        let (status, mut body): (StatusCode, Body) = read_head(connection)?;
-        let verdict: Outcome = match &self.wanted {
+        let (status, mut body) = read_head(connection)?;
+        let verdict = match &self.wanted {
             _ if !self.healthy.contains(status.as_u16()) => Err(unhealthy(describe(status))),
             Some(wanted) => body.search(wanted),
             None => Ok(()),
@@ -60,12 +60,12 @@ pub fn describe(status: StatusCode) -> String {
 /// The bytes of a request without a body, and the parser for its reply.
 fn encode(request: Request<()>) -> Result<(Vec<u8>, Call<RecvResponse>), ureq_proto::Error> {
     let mut call = Call::new(request)?.proceed();
-    let mut bytes: Vec<u8> = Vec::new();
+    let mut bytes = Vec::new();
     let mut room: usize = 256;
     while !call.can_proceed() {
-        let held: usize = bytes.len();
+        let held = bytes.len();
         bytes.resize(held + room, 0);
-        let written: usize = match call.write(&mut bytes[held..]) {
+        let written = match call.write(&mut bytes[held..]) {
             Err(ureq_proto::Error::OutputOverflow) if room < MAX_HEAD_SIZE => 0,
             outcome => outcome?,
         };
@@ -82,8 +82,8 @@ fn read_head(mut connection: Connection) -> Result<(StatusCode, Body), Failure> 
     // The parser only comes out of a request, and cares for nothing in it but the method.
     let (_, mut call) = encode(Request::new(())).map_err(malformed)?;
 
-    let mut inbox: Vec<u8> = Vec::new();
-    let status: StatusCode = loop {
+    let mut inbox = Vec::new();
+    let status = loop {
         let (used, response) = call.try_response(&inbox, false).map_err(malformed)?;
         inbox.drain(..used);
         match response {
@@ -97,7 +97,7 @@ fn read_head(mut connection: Connection) -> Result<(StatusCode, Body), Failure> 
             None => return Err(unhealthy("the server hung up without a whole reply")),
         }
     };
-    let decoder: Option<Call<RecvBody>> = match call.proceed() {
+    let decoder = match call.proceed() {
         Some(RecvResponseResult::RecvBody(call)) => Some(call),
         _ => None,
     };
@@ -132,8 +132,7 @@ impl Body {
         let Some(decoder) = &mut self.decoder else {
             return Ok(None);
         };
-        let ends_with_connection: bool =
-            decoder.body_mode() == ureq_proto::BodyMode::CloseDelimited;
+        let ends_with_connection = decoder.body_mode() == ureq_proto::BodyMode::CloseDelimited;
         while ends_with_connection || !decoder.can_proceed() {
             self.piece.resize(self.inbox.len(), 0);
             let (used, length) = decoder
@@ -154,7 +153,7 @@ impl Body {
     }
 
     fn search(&mut self, wanted: &str) -> Outcome {
-        let mut search: Search = Search::new(wanted);
+        let mut search = Search::new(wanted);
         while let Some(piece) = self.next_piece()? {
             if search.found_in(piece) {
                 return Ok(());

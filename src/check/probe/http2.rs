@@ -55,7 +55,7 @@ async fn request(
         return Ok(reply);
     }
     while let Some(piece) = download.data().await {
-        let piece: Bytes = piece.map_err(broken)?;
+        let piece = piece.map_err(broken)?;
         reply.body.extend_from_slice(&piece);
         if reply.body.len() > MAX_BODY {
             return Err(unhealthy("the reply is longer than 64 KiB"));
@@ -98,9 +98,9 @@ impl Wire {
             .max_header_list_size(MAX_HEAD_SIZE as u32)
             .handshake(self);
         let (client, mut protocol) = self.block_on(handshake).map_err(broken)?;
-        let mut ended: bool = false;
+        let mut ended = false;
         let mut reply = pin!(request(client, head, body));
-        let reply: Result<Reply, Failure> = self.block_on(poll_fn(|context| {
+        let reply = self.block_on(poll_fn(|context| {
             let progress = reply.as_mut().poll(context);
             if progress.is_ready() {
                 return progress;

@@ -17,6 +17,8 @@ mod options;
 mod search;
 mod socket;
 mod statuses;
+#[cfg(feature = "tls")]
+mod store;
 mod stream;
 #[cfg(feature = "tls")]
 mod tls;
@@ -63,11 +65,11 @@ impl Probe {
     }
 
     pub fn new(mut options: Options) -> Result<Self, String> {
-        let target: String = options.take_target()?;
-        let (scheme, rest): (&str, &str) = target.split_once(':').unwrap_or_default();
+        let target = options.take_target()?;
+        let (scheme, rest) = target.split_once(':').unwrap_or_default();
         let scheme: &str = &scheme.to_ascii_lowercase();
         // Each kind takes the options that it understands, and what is left over is a mistake.
-        let kind: Kind = match scheme {
+        let kind = match scheme {
             "http" | "https" => {
                 let url = endpoint::parse_url(scheme, rest)?;
                 let endpoint = Endpoint::for_http(&url, &mut options)?;

@@ -1,25 +1,50 @@
 //! `mount:PATH`.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Failure, Outcome, unhealthy};
 use crate::sys::mounts::Mounts;
 
 pub fn examine(path: &Path) -> Outcome {
-    let point: PathBuf = fs::canonicalize(path)
-        .map_err(|error| Failure::doing("cannot reach the mount point", error))?;
-    // Sets off an automount, which a stat would not. Only the table below decides.
-    let _ = OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_PATH | libc::O_DIRECTORY)
-        .open(&point);
+    let unreachable = |error| Failure::doing("cannot reach the mount point", error);
+    let point = fs::canonicalize(path).map_err(unreachable)?;
+    // Sets off an automount, which a stat would not.
+    let _ = locate(&point, libc::O_DIRECTORY);
     match Mounts::current().map_err(Failure::trouble)?.at(&point) {
+        None => Err(unhealthy("nothing is mounted there")),
         Some(mount) if mount.fs_type == "autofs" => {
             Err(unhealthy("the automount point has nothing mounted on it"))
         }
+        Some(_) if is_hidden(&point).map_err(unreachable)? => {
+            Err(unhealthy("the mount is hidden by a later one above it"))
+        }
         Some(_) => Ok(()),
-        None => Err(unhealthy("nothing is mounted there")),
     }
+}
+
+/// The table still lists a mount that no path leads to.
+fn is_hidden(point: &Path) -> io::Result<bool> {
+    match point.parent() {
+        Some(parent) => Ok(mount_id(point)? == mount_id(parent)?),
+        None => Ok(false),
+    }
+}
+
+fn mount_id(path: &Path) -> io::Result<String> {
+    let place = locate(path, 0)?;
+    let facts = fs::read_to_string(format!("/proc/self/fdinfo/{}", place.as_raw_fd()))?;
+    let id = facts.lines().find(|line| line.starts_with("mnt_id:"));
+    Ok(id.ok_or(io::ErrorKind::Unsupported)?.to_owned())
+}
+
+/// Needs no permission to read.
+fn locate(path: &Path, flags: libc::c_int) -> io::Result<File> {
+    OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_PATH | flags)
+        .open(path)
 }

@@ -64,8 +64,7 @@ impl Options {
     pub(super) fn from_line(line: &str) -> Result<Self, String> {
         // shlex would take a # for a comment and drop the rest, so a noncharacter stands in.
         const HASH: &str = "\u{fdd0}";
-        let words: Vec<String> =
-            shlex::split(&line.replace('#', HASH)).ok_or("a quote is not closed")?;
+        let words = shlex::split(&line.replace('#', HASH)).ok_or("a quote is not closed")?;
         let words: Vec<String> = words.iter().map(|word| word.replace(HASH, "#")).collect();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         cli::from_words("health-probe", &words).map_err(|early| match early.status {
@@ -102,6 +101,21 @@ impl Options {
 
 /// Reads the text file that `option` names.
 pub(super) fn read_file(option: &str, path: &str) -> Result<String, String> {
-    files::read_text(path)
-        .map_err(|error| format!("{option}: cannot read {path}: {}", text::os_error(&error)))
+    if path.contains('\n') || path.contains("-----BEGIN") {
+        return Err(format!(
+            "{option} wants the name of a file, not what is in it"
+        ));
+    }
+    let content = files::read_text(path)
+        .map_err(|error| format!("{option}: cannot read {path}: {}", text::os_error(&error)))?;
+    if content.contains('\0') {
+        return Err(format!(
+            "{option}: {path} is binary or UTF-16; save it as UTF-8 text"
+        ));
+    }
+    // Files that were joined with cat may have a byte order mark each.
+    Ok(content
+        .replace('\u{feff}', "")
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }

@@ -30,7 +30,7 @@ impl<'a> Search<'a> {
 
     /// Whether the text ends in this piece.
     pub fn found_in(&mut self, piece: &[u8]) -> bool {
-        let stale: usize = (self.window.len() + 1).saturating_sub(self.wanted.len());
+        let stale = (self.window.len() + 1).saturating_sub(self.wanted.len());
         self.window.drain(..stale);
         self.window.extend_from_slice(piece);
         memmem::find(&self.window, self.wanted).is_some()

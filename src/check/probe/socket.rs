@@ -26,12 +26,12 @@ impl Dialogue {
         let Some(wanted) = &self.wanted else {
             return Ok(());
         };
-        let mut piece: Vec<u8> = Vec::new();
+        let mut piece = Vec::new();
         if !connection.receive(&mut piece)? {
             return Err(unhealthy("the server hung up without a reply"));
         }
-        let deadline: Instant = just_before(*connection.deadline());
-        let mut search: Search = Search::new(wanted);
+        let deadline = just_before(*connection.deadline());
+        let mut search = Search::new(wanted);
         while !search.found_in(&piece) {
             piece.clear();
             match receive_more(&mut connection, &mut piece, deadline) {
@@ -67,7 +67,7 @@ fn receive_more(
 
 fn unescape(text: &str) -> Result<String, String> {
     let mut characters = text.chars();
-    let mut plain: String = String::new();
+    let mut plain = String::new();
     while let Some(character) = characters.next() {
         plain.push(match character {
             '\\' => match characters.next() {

@@ -31,6 +31,6 @@ fn parse_range(text: &str) -> Option<RangeInclusive<u16>> {
             .ok()
             .filter(|code| (100..=999).contains(code))
     };
-    let (first, last): (&str, &str) = text.split_once('-').unwrap_or((text, text));
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
     Some(code(first)?..=code(last)?).filter(|range| !range.is_empty())
 }

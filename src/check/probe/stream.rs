@@ -10,10 +10,10 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
 
+use crate::sys::wait;
+
 /// A Unix socket whose queue is full cannot be polled for room.
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(10);
-/// A 32-bit time_t cannot hold every deadline.
-const LONGEST_POLL: Duration = Duration::from_secs(1 << 30);
 
 pub struct Stream {
     socket: OwnedFd,
@@ -25,10 +25,10 @@ impl Stream {
         if patience.is_zero() {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        let stream: TcpStream = TcpStream::connect_timeout(address, patience)?;
+        let stream = TcpStream::connect_timeout(address, patience)?;
         // When nobody listens on a port in the ephemeral range, the kernel now and then gives
         // that port to our end, which then answers itself. A reset frees the port at once.
-        let ours: SocketAddr = stream.local_addr()?;
+        let ours = stream.local_addr()?;
         if ours.port() == address.port() && ours == stream.peer_addr()? {
             let reset = libc::linger {
                 l_onoff: 1,
@@ -45,8 +45,8 @@ impl Stream {
     }
 
     pub fn unix(address: &UnixAddr, deadline: Instant) -> io::Result<Self> {
-        let flags: SockFlag = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-        let socket: OwnedFd = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
+        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        let socket = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
         let stream = Self { socket, deadline };
         loop {
             match socket::connect(stream.socket.as_raw_fd(), address) {
@@ -63,7 +63,7 @@ impl Stream {
     }
 
     fn time_left(&self) -> io::Result<Duration> {
-        let left: Option<Duration> = self.deadline.checked_duration_since(Instant::now());
+        let left = self.deadline.checked_duration_since(Instant::now());
         left.ok_or_else(|| io::ErrorKind::TimedOut.into())
     }
 
@@ -75,12 +75,8 @@ impl Stream {
     ) -> io::Result<usize> {
         loop {
             let watched = &mut [PollFd::new(self.socket.as_fd(), event)];
-            match ppoll(
-                watched,
-                Some(self.time_left()?.min(LONGEST_POLL).into()),
-                None,
-            )
-            .and_then(|_| transfer())
+            match ppoll(watched, Some(wait::poll_timeout(self.time_left()?)), None)
+                .and_then(|_| transfer())
             {
                 Err(Errno::EAGAIN | Errno::EINTR) => {}
                 outcome => return Ok(outcome?),
@@ -104,7 +100,7 @@ impl Write for Stream {
 
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         // The wrapper would take a SIGPIPE for one to pass on to its service.
-        let flags: MsgFlags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
+        let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
         let send = || socket::sendmsg::<()>(self.socket.as_raw_fd(), parts, &[], flags, None);
         match send() {
             Err(Errno::EAGAIN) => self.when_ready(PollFlags::POLLOUT, send),

@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use rustls::client::Resumption;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::ring;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, ClientConnection, Error, StreamOwned};
 
 use super::connection::{Connection, Transport};
 use super::options::read_file;
+use super::store::{OUTDATED_AUTHORITY, Store};
 use super::stream::Stream;
-use super::trust::Trust;
+use super::trust::{self, Trust};
 use super::{Failure, Options, failure, unhealthy};
 
 pub struct Client {
@@ -22,26 +23,25 @@ pub struct Client {
 
 impl Client {
     pub fn new(host: &str, http2: bool, options: &mut Options) -> Result<Self, String> {
-        let server: ServerName = ServerName::try_from(host.to_owned())
+        let server = ServerName::try_from(host.to_owned())
             .map_err(|_| "the target's host is not a name that a certificate can have")?;
         // Deprecated for its lack of post-quantum key exchange. The alternative, aws-lc,
         // is a large C library for every distribution to build.
         #[allow(deprecated)]
-        let provider: CryptoProvider = ring::default_provider();
+        let provider = ring::default_provider();
         let algorithms = provider.signature_verification_algorithms;
-        let trust: Trust = match (options.cacert.take(), mem::take(&mut options.insecure)) {
+        let store = match (options.cacert.take(), mem::take(&mut options.insecure)) {
             (Some(_), true) => return Err("--insecure would ignore --cacert; remove one".into()),
-            (Some(path), false) => Trust::only(certificates("--cacert", &path)?, algorithms)
-                .map_err(|_| format!("--cacert: {path} has a damaged certificate; replace it"))?,
-            (None, true) => Trust::anybody(algorithms),
-            (None, false) => Trust::system(algorithms)?,
+            (Some(path), false) => Some(own_store(&path)?.into()),
+            (None, true) => None,
+            (None, false) => Some(trust::system_store()?),
         };
         let builder = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(trust));
-        let mut config: ClientConfig = match (options.cert.take(), options.key.take()) {
+            .with_custom_certificate_verifier(Arc::new(Trust { store, algorithms }));
+        let mut config = match (options.cert.take(), options.key.take()) {
             (None, None) => builder.with_no_client_auth(),
             (None, Some(_)) => return Err("--key needs --cert".into()),
             (Some(cert), key) => {
@@ -85,20 +85,41 @@ impl Transport for StreamOwned<ClientConnection, Stream> {
     }
 }
 
+fn own_store(path: &str) -> Result<Store, String> {
+    let certificates = certificates("--cacert", path)?;
+    let count = certificates.len();
+    Some(Store::new(certificates))
+        .filter(|store| store.count() == count)
+        .ok_or_else(|| format!("--cacert: {path} has a damaged certificate; replace it"))
+}
+
 fn certificates(option: &str, path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    CertificateDer::pem_slice_iter(read_file(option, path)?.as_bytes())
-        .collect::<Result<Vec<_>, _>>()
+    let text = read_file(option, path)?;
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
+    // The parser passes over what it does not know.
+    let blocks = text.matches("CERTIFICATE-----").count() / 2;
+    found
         .ok()
-        .filter(|found| !found.is_empty())
-        .ok_or_else(|| format!("{option}: {path} must hold certificates in PEM form"))
+        .filter(|found| blocks > 0 && found.len() == blocks)
+        .ok_or_else(|| {
+            if text.contains("BEGIN TRUSTED CERTIFICATE") {
+                format!(
+                    "{option}: {path} has a TRUSTED CERTIFICATE; make a plain one with openssl x509"
+                )
+            } else {
+                format!(
+                    "{option}: {path} must hold certificates in PEM form, each on lines of its own"
+                )
+            }
+        })
 }
 
 fn identity(
     cert: &str,
     key: Option<&str>,
 ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), String> {
-    let chain: Vec<CertificateDer> = certificates("--cert", cert)?;
-    let path: &str = key.unwrap_or(cert);
+    let chain = certificates("--cert", cert)?;
+    let path = key.unwrap_or(cert);
     let key = PrivateKeyDer::from_pem_slice(read_file("--key", path)?.as_bytes())
         .map_err(|_| format!("{path} holds no unencrypted PEM key; name one with --key"))?;
     Ok((chain, key))
@@ -115,10 +136,11 @@ fn unusable_identity(error: Error) -> String {
 /// Our own words, where those of rustls would quote the certificate or the clock.
 fn handshake_failure(error: io::Error) -> Failure {
     use CertificateError as Fault;
-    let fault: &str = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+    let fault = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(Error::InvalidMessage(_)) => return unhealthy("the server does not speak TLS"),
         Some(Error::InvalidCertificate(fault)) => match fault {
             Fault::UnknownIssuer | Fault::BadSignature => "is not trusted; see --cacert",
+            _ if *fault == OUTDATED_AUTHORITY => "is from an authority that is out of date",
             Fault::Expired | Fault::ExpiredContext { .. } => "has expired",
             Fault::NotValidYet | Fault::NotValidYetContext { .. } => "is not valid yet",
             Fault::NotValidForName | Fault::NotValidForNameContext { .. } => {

@@ -1,64 +1,40 @@
-//! Which server certificates to believe.
+//! Which servers to believe.
 
 use std::sync::{Arc, LazyLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::verify_server_name;
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{DigitallySignedStruct, Error, SignatureScheme};
+
+use super::store::Store;
+
+type Signed = Result<HandshakeSignatureValid, Error>;
 
 /// Loaded by the first probe that needs it, and shared with the rest.
-static SYSTEM_STORE: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-    let mut store: RootCertStore = RootCertStore::empty();
-    store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Arc::new(store)
-});
+pub fn system_store() -> Result<Arc<Store>, &'static str> {
+    static STORE: LazyLock<Arc<Store>> =
+        LazyLock::new(|| Store::new(rustls_native_certs::load_native_certs().certs).into());
+    match STORE.count() {
+        0 => Err("the system trusts no certificate; install ca-certificates, or give --cacert"),
+        _ => Ok(Arc::clone(&STORE)),
+    }
+}
 
 #[derive(Debug)]
 pub struct Trust {
     /// None under `--insecure`.
-    roots: Option<Arc<RootCertStore>>,
-    /// The certificates of `--cacert`, one of which may be the server's own.
-    named: Vec<CertificateDer<'static>>,
-    algorithms: WebPkiSupportedAlgorithms,
+    pub store: Option<Arc<Store>>,
+    pub algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Trust {
-    pub fn system(algorithms: WebPkiSupportedAlgorithms) -> Result<Self, String> {
-        if SYSTEM_STORE.is_empty() {
-            return Err(
-                "the system trusts no certificate; install ca-certificates, or give --cacert"
-                    .into(),
-            );
-        }
-        Ok(Self {
-            roots: Some(Arc::clone(&SYSTEM_STORE)),
-            ..Self::anybody(algorithms)
-        })
-    }
-
-    pub fn only(
-        named: Vec<CertificateDer<'static>>,
-        algorithms: WebPkiSupportedAlgorithms,
-    ) -> Result<Self, Error> {
-        let mut roots: RootCertStore = RootCertStore::empty();
-        for certificate in &named {
-            roots.add(certificate.clone())?;
-        }
-        Ok(Self {
-            roots: Some(Arc::new(roots)),
-            named,
-            algorithms,
-        })
-    }
-
-    pub fn anybody(algorithms: WebPkiSupportedAlgorithms) -> Self {
-        Self {
-            roots: None,
-            named: Vec::new(),
-            algorithms,
+    /// Even the signature is skipped, since webpki cannot read the key of an old certificate.
+    fn unless_insecure(&self, verify: impl FnOnce() -> Signed) -> Signed {
+        match self.store {
+            Some(_) => verify(),
+            None => Ok(HandshakeSignatureValid::assertion()),
         }
     }
 }
@@ -72,66 +48,32 @@ impl ServerCertVerifier for Trust {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let Some(roots) = &self.roots else {
-            return Ok(ServerCertVerified::assertion());
-        };
-        let parsed: ParsedCertificate = presented.try_into()?;
-        let algorithms = self.algorithms.all;
-        match verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            roots,
-            intermediates,
-            now,
-            algorithms,
-        ) {
-            // `openssl req -x509` marks a self-signed certificate as an authority, which webpki
-            // refuses for a server. It has checked the dates by the time that it says so.
-            Err(error) if is_an_authority(&error) => {
-                if !self.named.contains(presented) {
-                    return Err(CertificateError::UnknownIssuer.into());
-                }
-            }
-            outcome => outcome?,
+        if let Some(store) = &self.store {
+            store.verify(presented, intermediates, now, &self.algorithms)?;
+            verify_server_name(&presented.try_into()?, server)?;
         }
-        verify_server_name(&parsed, server)?;
         Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
         &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        match self.roots {
-            Some(_) => verify_tls12_signature(message, certificate, signature, &self.algorithms),
-            None => Ok(HandshakeSignatureValid::assertion()),
-        }
+        text: &[u8],
+        by: &CertificateDer,
+        seal: &DigitallySignedStruct,
+    ) -> Signed {
+        self.unless_insecure(|| verify_tls12_signature(text, by, seal, &self.algorithms))
     }
 
     fn verify_tls13_signature(
         &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        match self.roots {
-            Some(_) => verify_tls13_signature(message, certificate, signature, &self.algorithms),
-            None => Ok(HandshakeSignatureValid::assertion()),
-        }
+        text: &[u8],
+        by: &CertificateDer,
+        seal: &DigitallySignedStruct,
+    ) -> Signed {
+        self.unless_insecure(|| verify_tls13_signature(text, by, seal, &self.algorithms))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
-}
-
-fn is_an_authority(error: &Error) -> bool {
-    let Error::InvalidCertificate(CertificateError::Other(other)) = error else {
-        return false;
-    };
-    matches!(
-        other.0.downcast_ref(),
-        Some(webpki::Error::CaUsedAsEndEntity)
-    )
 }

@@ -31,8 +31,8 @@ pub fn parse_name(name: &str) -> Result<String, String> {
 }
 
 pub fn examine(name: &str, deadline: Instant) -> Outcome {
-    let deadline: Instant = just_before(deadline);
-    let mut at_deadline: Failure = Failure::TimedOut;
+    let deadline = just_before(deadline);
+    let mut at_deadline = Failure::TimedOut;
     while Instant::now() < deadline {
         match systemctl::show(Some(name), "LoadState,ActiveState,SubState,Job", deadline) {
             Ok(unit) => match state(&unit) {
@@ -48,8 +48,8 @@ pub fn examine(name: &str, deadline: Instant) -> Outcome {
 }
 
 fn state(unit: &Properties) -> State {
-    let has_job: bool = !matches!(unit.get("Job"), "" | "0");
-    let reason: String = match (unit.get("ActiveState"), unit.get("LoadState")) {
+    let has_job = !matches!(unit.get("Job"), "" | "0");
+    let reason = match (unit.get("ActiveState"), unit.get("LoadState")) {
         ("active" | "reloading" | "refreshing", _) => return State::Settled(Ok(())),
         ("activating", _) if unit.get("SubState").starts_with("auto-restart") => {
             return State::Rising("the unit has ended, and waits to be restarted");

@@ -20,8 +20,8 @@ pub fn writable(dir: &Path) -> io::Result<()> {
 }
 
 fn try_file(dir: &Path, content: &[u8]) -> io::Result<()> {
-    let (path, mut file): (PathBuf, File) = create_new(dir)?;
-    let written: io::Result<()> = file.write_all(content);
+    let (path, mut file) = create_new(dir)?;
+    let written = file.write_all(content);
     // On NFS, removing an open file only renames it.
     drop(file);
     written.and(fs::remove_file(path))
@@ -30,8 +30,8 @@ fn try_file(dir: &Path, content: &[u8]) -> io::Result<()> {
 fn create_new(dir: &Path) -> io::Result<(PathBuf, File)> {
     static SERIAL: AtomicU32 = AtomicU32::new(0);
     loop {
-        let serial: u32 = SERIAL.fetch_add(1, Ordering::Relaxed);
-        let path: PathBuf = dir.join(format!(".health-probe.{}.{serial}", process::id()));
+        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        let path = dir.join(format!(".health-probe.{}.{serial}", process::id()));
         match OpenOptions::new()
             .write(true)
             .create_new(true)
