@@ -75,7 +75,7 @@ impl Server {
         ))
     }
 
-    #[cfg(feature = "grpc")]
+    #[cfg_attr(not(feature = "grpc"), allow(dead_code))]
     pub fn grpc() -> Option<Self> {
         let import = Command::new("/usr/bin/python3")
             .args(["-c", "import grpc, grpc_tools"])
