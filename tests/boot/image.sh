@@ -64,6 +64,7 @@ install_system() {
     tr -d - </proc/sys/kernel/random/uuid >"$root/etc/machine-id"
     echo guest >"$root/etc/hostname"
     mkdir -p "$root"/{.snapshots,efi,boot/efi,boot/grub}
+    ln -s grub-editenv "$root/usr/bin/grub2-editenv" # As openSUSE names it.
     chroot "$root" grub-editenv /boot/grub/grubenv create
 }
 

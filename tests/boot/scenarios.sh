@@ -11,9 +11,11 @@ one_try() { put 1 /etc/kernel/tries 1; }
 
 pin_in_loader_conf() { echo "default debian-$1.conf" | esp_write loader/loader.conf; }
 
+snapshot_command() { echo "mkdir /.snapshots/$1 && btrfs -q subvolume snapshot / /.snapshots/$1/snapshot"; }
+
 # Installs snapshot $1 and its entry while the guest runs.
 update_in_guest() {
-    holds "mkdir /.snapshots/$1 && btrfs -q subvolume snapshot / /.snapshots/$1/snapshot"
+    holds "$(snapshot_command "$1")"
     holds "printf '$(entry_text "$1" | sed -z 's/\n/\\n/g')' >$ENTRIES/debian-$1+3.conf"
 }
 
@@ -97,6 +99,35 @@ scenario_bad_update_uncounted() {
     boot 2 reboot
     boot 1 passed
     boot 1 passed
+}
+
+scenario_bad_update_panics() {
+    machine bls
+    one_try
+    update 2
+    rm "$(snapshot 2)/usr/sbin/init"
+    start_qemu
+    wait_for_ending
+    logged 'rig: root is .*/2/snapshot'
+    logged 'Kernel panic'
+    boot 1 passed
+    shows "cat $MOTD" debian-2 'rolled back'
+}
+
+# Debian's own way: kernel-install writes the entry, counted by our /etc/kernel/tries.
+scenario_bad_update_then_kernel_install() {
+    machine bls
+    one_try
+    update 2 broken
+    pin_in_loader_conf 2
+    boot 2 reboot
+    boot 1 passed
+    holds "$(snapshot_command 3) && echo '$(entry_options 3)' >/etc/kernel/cmdline"
+    holds 'echo layout=bls >/etc/kernel/install.conf && echo debian >/etc/kernel/entry-token'
+    holds 'kernel-install add 3 /boot/efi/vmlinuz /boot/efi/initrd'
+    holds "test -e $ENTRIES/debian-3+1.conf"
+    boot 3 passed
+    boot 3 passed
 }
 
 scenario_known_good_fails() {
@@ -306,6 +337,30 @@ scenario_legacy_everything_fails() {
     boot 2 reboot
     boot 1 reboot
     boot 1 stopped
+}
+
+# Only openSUSE's checker has ever run here, and the root and /.snapshots are read-only.
+scenario_legacy_switched_from_opensuse() {
+    new_machine legacy
+    mkdir -p disk/@/var/lib/misc
+    printf '%s\n' "LAST_WORKING_BTRFS_ID=$(btrfs inspect-internal rootid "$(snapshot 1)")" \
+        LAST_WORKING_SNAPSHOT=@/.snapshots/1/snapshot >"disk/@$LEGACY_STATE"
+    sed -i 's|subvol=/@/.snapshots|ro,&|' "$(snapshot 1)/etc/fstab"
+    update 2 broken
+    btrfs property set -ts "$(snapshot 1)" ro true
+    btrfs property set -ts "$(snapshot 2)" ro true
+    boot 2 reboot
+    boot 1 passed
+}
+
+scenario_legacy_pinned_on_command_line() {
+    machine legacy
+    update 2 broken
+    options=rootflags=subvol=@/.snapshots/2/snapshot
+    boot 2 reboot
+    not_logged 'do a rollback'
+    boot 2 stopped
+    holds "test -s $MOTD && ! grep -i 'rolled back' $MOTD"
 }
 
 scenario_ext4() {

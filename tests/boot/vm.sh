@@ -18,6 +18,11 @@ fail() {
 }
 
 power_on() {
+    start_qemu
+    answer || fail "boot $boots: the guest did not come up"
+}
+
+start_qemu() {
     local loader
     if [[ -e esp.img ]]; then
         loader=(-drive "if=pflash,format=raw,readonly=on,file=$OVMF/OVMF_CODE_4M.fd"
@@ -41,7 +46,6 @@ power_on() {
         -device virtserialport,chardev=agent <to-guest >from-guest &
     qemu=$!
     exec 3>to-guest 4<from-guest
-    answer || fail "boot $boots: the guest did not come up"
 }
 
 # Prints the agent's next answer and returns its status, or 255 if the guest went down first.
