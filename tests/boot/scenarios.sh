@@ -288,17 +288,16 @@ machine_with_nginx() {
 }
 
 scenario_nginx_broken() {
-    local rollback='roll(ed)? ?back|f[ae]ll ?back'
     machine_with_nginx
     one_try
     update 2
     put 2 /etc/nginx/conf.d/typo.conf 'no_such_directive on;'
     boot 2 reboot
     boot 1 passed
-    shows 'health-checker status' nginx "$rollback"
-    shows "cat $MOTD" nginx "$rollback"
-    shows 'cat /var/failures.json' nginx "$rollback"
-    shows 'cat /var/metrics.prom' nginx "$rollback"
+    shows 'health-checker status' 'debian-2 failed.*nginx' 'rolled back to debian-1'
+    shows "cat $MOTD" 'debian-2 failed.*nginx' 'rolled back to debian-1'
+    shows 'cat /var/failures.json' '"rollback":\{"from":"debian-2","to":"debian-1","failed":\[\{"name":"nginx"'
+    shows 'cat /var/metrics.prom' '^health_checker_rolled_back 1$' '^health_checker_rollback_cause.*check="nginx".* 1$'
 }
 
 scenario_nginx_slow() {
