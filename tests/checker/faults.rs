@@ -1,7 +1,7 @@
 //! The checker's own trouble must never count as a failed boot, or stop recovery.
 
 use crate::sandbox::STATE;
-use crate::{REBOOT, bls, support};
+use crate::{REBOOT, bls, puppet, support};
 
 #[test]
 fn without_free_descriptors_a_healthy_boot_never_fails() {
@@ -112,4 +112,25 @@ fn kill_9_at_every_step_of_every_write_leaves_whole_files_and_no_uncounted_reboo
         }
     }
     assert!(kills > 20, "{kills}");
+}
+
+#[test]
+fn a_stepped_clock_neither_ends_a_wait_nor_reorders_the_boots() {
+    let mut machine = sandbox!();
+    let library = puppet::compile("wrapper/stepped_clock.c", &["-shared", "-fPIC", "-ldl"]);
+    machine.write("/fake/clock.so", std::fs::read(library).unwrap());
+    let boot = "LD_PRELOAD=/fake/clock.so health-checker --boot";
+    machine.configure("[Check steps]\nCommand=test -e ahead || { : >ahead; false; }");
+    machine.run(boot).exits(0);
+
+    machine.reboot();
+    machine.set_health(false);
+    machine.configure("");
+    machine
+        .run(&format!("mv ahead behind; {boot}"))
+        .calls(&[REBOOT]);
+    let boots = machine.run("health-checker status --json").json()["boots"].clone();
+    assert!(
+        boots[1]["time"].as_i64() < boots[0]["time"].as_i64() && boots[1]["verdict"] == "failed"
+    );
 }
