@@ -1,6 +1,5 @@
 //! `health-checker`, run whole, on machines made of fixture trees and stand-in tools.
 
-#[allow(dead_code)]
 #[path = "../puppet/mod.rs"]
 mod puppet;
 #[path = "../support/mod.rs"]
