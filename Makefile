@@ -12,9 +12,11 @@ libexecdir = $(prefix)/libexec
 datadir = $(prefix)/share
 mandir = $(datadir)/man
 docdir = $(datadir)/doc/healthbox
-unitdir = $(prefix)/lib/systemd/system
-# kernel-install does not look under /usr/local.
-kernelinstalldir = $(if $(filter /usr,$(prefix)),/usr/lib,/etc)/kernel/install.d
+# kernel-install does not look under /usr/local, which may not even be mounted when systemd plans the boot.
+systemdir = $(if $(filter /usr,$(prefix)),/usr/lib,/etc)
+unitdir = $(systemdir)/systemd/system
+presetdir = $(systemdir)/systemd/system-preset
+kernelinstalldir = $(systemdir)/kernel/install.d
 bashdir = $(datadir)/bash-completion/completions
 fishdir = $(datadir)/fish/vendor_completions.d
 zshdir = $(datadir)/zsh/site-functions
@@ -97,6 +99,7 @@ install-healthbox:
 install-healthbox-boot:
 	$(call link_applet,health-checker,$(sbindir))
 	$(call install_caller,systemd/health-checker.service,$(unitdir),644)
+	$(DATA) -t "$(DESTDIR)$(presetdir)" systemd/99-healthbox.preset
 	$(call install_caller,etc/99-health-checker.install,$(kernelinstalldir),755)
 	install -d "$(DESTDIR)$(libexecdir)/health-checker"
 	for file in health-checker.conf kernel/tries; do \

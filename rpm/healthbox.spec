@@ -72,21 +72,24 @@ make check
 %post boot
 %service_add_post health-checker.service
 
-%preun boot
-%service_del_preun health-checker.service
-
 %postun boot
 %service_del_postun_without_restart health-checker.service
 %else
 %post boot
 %systemd_post health-checker.service
 
-%preun boot
-%systemd_preun health-checker.service
-
 %postun boot
 %systemd_postun health-checker.service
 %endif
+
+%preun boot
+# Not the usual macro: it stops the unit, and with it all that needs boot-complete.target,
+# and it leaves a masked unit's links, with which no boot would be marked as good again.
+if [ "$1" -eq 0 ]; then
+    rm -f %{_sysconfdir}/systemd/system/*.requires/health-checker.service \
+        %{_sysconfdir}/systemd/system/*.wants/health-checker.service
+    rmdir %{_sysconfdir}/systemd/system/boot-complete.target.requires 2>/dev/null || :
+fi
 
 %files
 %license LICENSE THIRD-PARTY-LICENSES
@@ -118,6 +121,8 @@ make check
 %files boot
 %{_sbindir}/health-checker
 %{_unitdir}/health-checker.service
+%dir %{_prefix}/lib/systemd/system-preset
+%{_prefix}/lib/systemd/system-preset/99-healthbox.preset
 %dir %{_prefix}/lib/kernel
 %dir %{_prefix}/lib/kernel/install.d
 %{_prefix}/lib/kernel/install.d/99-health-checker.install
