@@ -86,9 +86,11 @@ make check
 # Not the usual macro: it stops the unit, and with it all that needs boot-complete.target,
 # and it leaves a masked unit's links, with which no boot would be marked as good again.
 if [ "$1" -eq 0 ]; then
-    rm -f %{_sysconfdir}/systemd/system/*.requires/health-checker.service \
-        %{_sysconfdir}/systemd/system/*.wants/health-checker.service
-    rmdir %{_sysconfdir}/systemd/system/boot-complete.target.requires 2>/dev/null || :
+    for link in %{_sysconfdir}/systemd/system/*.target.*/health-checker.service; do
+        [ -L "$link" ] || continue
+        rm "$link"
+        rmdir --ignore-fail-on-non-empty "$(dirname "$link")"
+    done
 fi
 
 %files
