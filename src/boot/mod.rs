@@ -27,7 +27,7 @@ pub use occasion::Mode;
 use checks::{Clock, Suite};
 use config::Config;
 
-use loader::survey::{self, Freshness, efi};
+use loader::survey::{self, Freshness};
 use occasion::Occasion;
 use recovery::Recovery;
 use report::{Report, Verdict};
@@ -167,7 +167,7 @@ fn greet(occasion: &Occasion, state: &State) {
 
     // GRUB sets this at each boot, and falls back by itself if it finds it still set.
     if !occasion.in_container
-        && efi::text("LoaderEntrySelected").is_none()
+        && survey::selected_entry().is_none()
         && tools::is_installed("grub2-editenv")
     {
         if let Err(error) = tools::run("grub2-editenv", &["-", "set", "health_checker_flag=0"]) {

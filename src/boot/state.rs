@@ -141,7 +141,7 @@ impl Store {
     }
 }
 
-/// For files that we can do without. Returns whether it was written.
+/// Writes a file that anybody may read, or warns. Returns whether it was written.
 pub fn publish(path: &Path, contents: &str) -> bool {
     let warn = |error: &io::Error| {
         log::warn!("Cannot write {}: {}", path.display(), text::os_error(error))

@@ -29,6 +29,15 @@ three_tries_then_back_for_good() {
     boot 1 passed
 }
 
+rolled_back_under_our_pin() {
+    machine bls
+    one_try
+    update 2 broken
+    pin_in_loader_conf 2
+    boot 2 reboot
+    boot 1 passed
+}
+
 # systemd-boot
 
 scenario_good_update() {
@@ -72,12 +81,7 @@ scenario_bad_update_pinned_by_loader_conf() {
 }
 
 scenario_bad_update_then_good_update() {
-    machine bls
-    one_try
-    update 2 broken
-    pin_in_loader_conf 2
-    boot 2 reboot
-    boot 1 passed
+    rolled_back_under_our_pin
     update_in_guest 3
     holds 'echo default debian-3.conf >/boot/efi/loader/loader.conf'
     boot 3 passed
@@ -116,12 +120,7 @@ scenario_bad_update_panics() {
 
 # Debian's own way: kernel-install writes the entry, counted by our /etc/kernel/tries.
 scenario_bad_update_then_kernel_install() {
-    machine bls
-    one_try
-    update 2 broken
-    pin_in_loader_conf 2
-    boot 2 reboot
-    boot 1 passed
+    rolled_back_under_our_pin
     holds "$(snapshot_command 3) && echo '$(entry_options 3)' >/etc/kernel/cmdline"
     holds 'echo layout=bls >/etc/kernel/install.conf && echo debian >/etc/kernel/entry-token'
     holds 'kernel-install add 3 /boot/efi/vmlinuz /boot/efi/initrd'

@@ -130,6 +130,13 @@ impl Menu {
             .any(|entry| entry.id == self.booted)
     }
 
+    /// Whether the booted entry is the update that we had the loader try past our pin.
+    pub fn booted_on_trial(&self) -> bool {
+        self.note
+            .as_ref()
+            .is_some_and(|note| note.trying.as_ref() == Some(&self.booted))
+    }
+
     /// As it will be once systemd-bless-boot has done its part.
     pub fn blessed(&self) -> Self {
         self.with_booted_counter(|counter| (!self.counted).then_some(counter))
@@ -161,11 +168,7 @@ impl Menu {
         };
         Situation {
             entry: self.booted.clone(),
-            is_default: self.booted_by_default()
-                || self
-                    .note
-                    .as_ref()
-                    .is_some_and(|note| note.trying.as_ref() == Some(&self.booted)),
+            is_default: self.booted_by_default() || self.booted_on_trial(),
             default_follows_menu: self.choices.is_saved,
             update_is_next: false,
             stale: false,

@@ -43,7 +43,6 @@ impl Snapshots {
             .filter(|other| other.id != self.booted.id);
         Situation {
             is_default,
-            tries: 1,
             others: others.map(alternative).collect(),
             ..plain
         }

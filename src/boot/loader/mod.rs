@@ -68,6 +68,11 @@ pub struct Alternative {
 }
 
 impl Situation {
+    /// Whether the loader's counter bounds the boots that follow.
+    pub fn loader_counts(&self) -> bool {
+        self.counter.is_some() && !self.stale
+    }
+
     fn with_nowhere_to_go(entry: &str) -> Self {
         Self {
             entry: entry.to_owned(),
@@ -76,7 +81,7 @@ impl Situation {
             update_is_next: false,
             stale: false,
             counter: None,
-            tries: 2,
+            tries: 1,
             others: Vec::new(),
             exhausted: Vec::new(),
             last_resort: LastResort::Stop,

@@ -33,12 +33,8 @@ pub fn keep_away(menu: &Menu, bad: &[String], target: &str) -> Vec<Step> {
 
 /// After a pass: keeps the machine on the booted entry.
 pub fn stay(menu: &Menu, given_up: &[String]) -> Vec<Step> {
-    let was_on_trial = menu
-        .note
-        .as_ref()
-        .is_some_and(|note| note.trying.as_ref() == Some(&menu.booted));
     match our_pin(menu) {
-        Some(pinned) if was_on_trial && pinned != menu.booted => {
+        Some(pinned) if menu.booted_on_trial() && pinned != menu.booted => {
             pin_or_unpin(menu, &[], &menu.booted)
         }
         _ => keep_away(menu, given_up, &menu.booted),

@@ -121,7 +121,6 @@ fn reason_to_spare(
     storage: Storage,
     policy: &Policy,
 ) -> Option<Spared> {
-    let loader_counts = boot.counter.is_some() && !boot.stale;
     if policy.veto.is_some() {
         policy.veto
     } else if policy.max_reboots == 0 {
@@ -129,7 +128,7 @@ fn reason_to_spare(
     } else if !boot.stale && (is_admins_choice(boot, memory) || may_be_admins_choice(boot, memory))
     {
         Some(Spared::AdminsChoice)
-    } else if loader_counts {
+    } else if boot.loader_counts() {
         None
     } else if storage == Storage::Unusable {
         Some(Spared::NoState)

@@ -206,8 +206,7 @@ impl Recovery {
         };
         self.memory.episode.reboots = self.memory.episode.reboots.saturating_add(reboots.into());
         let saved = host.save(&self.memory, Some(&decision));
-        let loader_counts = self.boot.counter.is_some()
-            && !self.boot.stale
+        let loader_counts = self.boot.loader_counts()
             && decision::reboots_left(&self.boot, &self.memory, Storage::Unusable, policy) > 0;
         if !reboots || saved || loader_counts {
             decision

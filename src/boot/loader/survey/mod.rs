@@ -43,9 +43,14 @@ pub fn loader(freshness: &Freshness) -> Loader {
     }
 }
 
-/// An entries directory proves nothing: Fedora's GRUB has one, and neither counts nor obeys.
+/// Only a BLS loader names the entry that it booted. An entries directory proves nothing:
+/// Fedora's GRUB has one, and neither counts nor obeys.
+pub fn selected_entry() -> Option<String> {
+    efi::text("LoaderEntrySelected")
+}
+
 pub fn menu() -> Option<Menu> {
-    efi::text("LoaderEntrySelected").map(|selected| esp::menu(&selected))
+    selected_entry().map(|selected| esp::menu(&selected))
 }
 
 /// Only x86 has this: `type_of_loader`, in the kernel's boot protocol.
