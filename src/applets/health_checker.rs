@@ -7,9 +7,11 @@ use std::{env, fs};
 
 use argh::FromArgs;
 
-use crate::boot::report::Verdict;
-use crate::boot::status::Status;
-use crate::boot::{self, Mode, system};
+use crate::boot;
+use crate::boot::Mode;
+use crate::boot::platform::system;
+use crate::boot::records::report::Verdict;
+use crate::boot::reporting::status::Status;
 use crate::cli::{self, Error};
 use crate::sys::output;
 use crate::sys::process::Exit;

@@ -1,28 +1,25 @@
 //! The real machine, as recovery sees it.
 
 use std::io;
-use std::time::Duration;
 
-use super::checks::Item;
-use super::config::Boot as Settings;
-use super::history::{Boot, History};
-use super::loader::survey::{self, Freshness, efi};
-use super::loader::{Loader, Step};
-use super::occasion::Occasion;
-use super::recovery::{Decision, Host, LastResort, Memory, Recovery};
-use super::report::{Grade, Report, Verdict};
-use super::state::{LoaderRun, State, Store};
-use super::tell::{self, Console};
-use super::{system, tools};
+use crate::boot::checks::Findings;
+use crate::boot::config::Boot as Settings;
+use crate::boot::invocation::Invocation;
+use crate::boot::loader::survey::{self, Freshness, efi};
+use crate::boot::loader::{Loader, Step};
+use crate::boot::platform::system;
+use crate::boot::records::history::{Boot, History};
+use crate::boot::records::report::{Report, Verdict};
+use crate::boot::records::state::{LoaderRun, State, Store};
+use crate::boot::recovery::{Decision, Host, LastResort, Memory, Recovery};
+use crate::boot::reporting::{self, Console};
 use crate::sys::signals;
 use crate::text;
 
-const STOP_TIMEOUT: Duration = Duration::from_secs(120);
-
 pub struct Machine<'a> {
-    pub occasion: &'a Occasion,
+    pub invocation: &'a Invocation,
     pub settings: &'a Settings,
-    pub items: &'a [Item],
+    pub findings: &'a Findings,
     pub console: &'a Console,
     pub freshness: Freshness,
     pub store: Store,
@@ -38,13 +35,13 @@ impl Machine<'_> {
     pub fn judge(mut self, mut recovery: Recovery) {
         self.take_notes(&recovery);
         // A container's loader and subvolumes are the host's.
-        let in_container = self.occasion.in_container;
+        let in_container = self.invocation.in_container;
         if !in_container {
             recovery.release_pin(&mut self);
         }
         match self.report.verdict {
             Verdict::Failed => {
-                let policy = self.occasion.policy(self.settings);
+                let policy = self.invocation.policy(self.settings);
                 recovery.fail(&mut self, &policy);
             }
             Verdict::Passed if !in_container => {
@@ -67,10 +64,7 @@ impl Machine<'_> {
             };
             self.state.loader_run = efi::start_time().map(run);
         }
-        self.state.proven_checks = (self.items.iter().zip(&self.report.checks))
-            .filter(|(item, check)| item.has_passed_before || check.result == Grade::Passed)
-            .filter_map(|(item, _)| item.fingerprint())
-            .collect();
+        self.state.proven_checks = self.findings.proven.clone();
 
         let known = self.state.boots.rollback().map(|rollback| rollback.from);
         if let Some(dropped) = recovery
@@ -145,7 +139,7 @@ impl Host for Machine<'_> {
     }
 
     fn may_act(&mut self) -> bool {
-        self.occasion.may_act()
+        self.invocation.may_act()
     }
 
     fn tell(&mut self, decision: Option<&Decision>) {
@@ -155,7 +149,7 @@ impl Host for Machine<'_> {
             self.store.save_failure(&self.report);
         }
         self.store.save_report(&self.report);
-        tell::boot(&self.report, &history, self.settings, self.console);
+        reporting::boot(&self.report, &history, self.settings, self.console);
     }
 
     fn reboot(&mut self) {
@@ -163,21 +157,11 @@ impl Host for Machine<'_> {
     }
 
     fn last_resort(&mut self, kind: LastResort) {
-        if !self.occasion.claim_last_resort() {
+        if !self.invocation.claim_last_resort() {
             return log::warn!("The last resort has already run in this boot");
         }
-        for (item, stop) in self
-            .items
-            .iter()
-            .filter_map(|item| Some((item, item.stop.as_ref()?)))
-        {
-            if let Err(error) =
-                tools::run_within(&item.name, stop, item.timeout.unwrap_or(STOP_TIMEOUT))
-            {
-                log::warn!("Cannot stop: {error}");
-            }
-        }
-        if kind == LastResort::Emergency && self.occasion.may_act() {
+        self.findings.stop_services();
+        if kind == LastResort::Emergency && self.invocation.may_act() {
             complain("start the emergency shell", system::start_emergency_shell());
         }
     }

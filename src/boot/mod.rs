@@ -6,34 +6,27 @@ use std::path::Path;
 use crate::sys::{clock, signals};
 use crate::text;
 
-mod checks;
+pub mod checks;
 pub mod config;
-mod dry_run;
-pub mod history;
 mod host;
+mod invocation;
 pub mod loader;
-mod occasion;
+pub mod platform;
+pub mod records;
 pub mod recovery;
-pub mod report;
-pub mod state;
-pub mod status;
-pub mod store;
-pub mod system;
-mod tell;
-mod tools;
+pub mod reporting;
 
-pub use occasion::Mode;
+pub use invocation::Mode;
 
-use checks::{Clock, Suite};
 use config::Config;
-
+use invocation::Invocation;
 use loader::survey::{self, Freshness};
-use occasion::Occasion;
+use platform::system::{self, Manager};
+use platform::tools;
+use records::report::{Report, Verdict};
+use records::state::{self, State, Store};
 use recovery::Recovery;
-use report::{Report, Verdict};
-use state::{State, Store};
-use system::Manager;
-use tell::Console;
+use reporting::{Console, dry_run};
 
 /// Runs the checks, and does with the verdict whatever the mode calls for.
 pub fn run(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdict, String> {
@@ -48,10 +41,10 @@ pub fn run(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdict,
         }
         lock => lock,
     };
-    let mut occasion = Occasion::begin(mode);
+    let mut invocation = Invocation::begin(mode);
     let (store, state) = Store::open();
-    if occasion.is_first_run {
-        greet(&occasion, &state);
+    if invocation.is_first_run {
+        greet(&invocation, &state);
     }
 
     if let (Mode::Boot, Some(target)) = (mode, system::special_target()) {
@@ -61,39 +54,29 @@ pub fn run(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdict,
     }
 
     let config = Config::load();
-    config
-        .warnings
-        .iter()
-        .for_each(|warning| log::warn!("{warning}"));
-    let suite = Suite::gather(&config, plugin_dir, &state.proven_checks);
-    suite
-        .mistakes
-        .iter()
-        .for_each(|mistake| log::error!("{mistake}"));
-    let clock = Clock::new(mode == Mode::Boot);
-    let checks = checks::run(
-        &suite.items,
-        &clock,
-        |label, check| console.finished(label, check),
-        |names| console.waiting(&names),
-    );
-
-    let verdict = Verdict::of(&checks, &suite.mistakes);
+    let context = checks::Context {
+        in_unit: mode == Mode::Boot,
+        plugin_dir,
+        proven: &state.proven_checks,
+        is_known_good: false,
+    };
+    let findings = checks::run(&config, &context, &console);
+    let verdict = findings.verdict;
     // Checks fail as a matter of course while the machine goes down.
     let is_cut_short = signals::told_to_stop()
         || (verdict == Verdict::Failed && system::manager() == Manager::Stopping);
     if mode == Mode::DryRun || (mode.judges_boot() && verdict != Verdict::Passed) {
-        occasion.look_closer();
+        invocation.look_closer();
     }
-    let freshness = freshness(&occasion, &state);
+    let freshness = freshness(&invocation, &state);
     let loader = survey::loader(&freshness);
     let recovery = Recovery::new(loader.clone(), state.memory.clone(), store.is_reliable());
     let mut report = Report {
         verdict: if is_cut_short { Verdict::None } else { verdict },
         time: clock::unix_time(),
         entry: recovery.boot.entry.clone(),
-        checks,
-        mistakes: suite.mistakes,
+        checks: findings.checks.clone(),
+        mistakes: findings.mistakes.clone(),
         action: None,
         rollback: None,
     };
@@ -101,7 +84,7 @@ pub fn run(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdict,
     match mode {
         _ if is_cut_short => console.conclude(&report),
         Mode::DryRun => {
-            report.action = Some(recovery.decide(&occasion.policy(&config.boot)));
+            report.action = Some(recovery.decide(&invocation.policy(&config.boot)));
             console.print(&dry_run::explain(
                 &loader,
                 &recovery,
@@ -119,16 +102,16 @@ pub fn run(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdict,
             report.rollback = state.boots.rollback().filter(|_| is_this_boot);
             if let Ok(_lock) = state::lock() {
                 store.save_report(&report);
-                tell::metrics::write(&report, &config.boot);
+                reporting::metrics::write(&report, &config.boot);
             }
             console.conclude(&report);
-            tell::telemetry::send(&report);
+            reporting::telemetry::send(&report);
         }
         Mode::Boot | Mode::Recover => {
             let machine = host::Machine {
-                occasion: &occasion,
+                invocation: &invocation,
                 settings: &config.boot,
-                items: &suite.items,
+                findings: &findings,
                 console: &console,
                 freshness,
                 store,
@@ -153,20 +136,20 @@ pub fn unpin() -> bool {
 }
 
 /// What cannot wait for the checks, which may take minutes.
-fn greet(occasion: &Occasion, state: &State) {
+fn greet(invocation: &Invocation, state: &State) {
     let last_was_healthy = state
         .boots
         .0
         .last()
         .is_none_or(|last| last.verdict == Verdict::Passed);
-    tell::motd::write(&if last_was_healthy {
+    reporting::motd::write(&if last_was_healthy {
         Vec::new()
     } else {
         state.boots.story()
     });
 
     // GRUB sets this at each boot, and falls back by itself if it finds it still set.
-    if !occasion.in_container
+    if !invocation.in_container
         && survey::selected_entry().is_none()
         && tools::is_installed("grub2-editenv")
     {
@@ -176,13 +159,13 @@ fn greet(occasion: &Occasion, state: &State) {
     }
 }
 
-fn freshness(occasion: &Occasion, state: &State) -> Freshness {
+fn freshness(invocation: &Invocation, state: &State) -> Freshness {
     let earlier_run = state
         .loader_run
         .as_ref()
         .filter(|run| run.boot_id != system::boot_id());
     Freshness {
-        soft_rebooted: occasion.soft_reboots > Some(0),
+        soft_rebooted: invocation.soft_reboots > Some(0),
         earlier_start_time: earlier_run.map(|run| run.start_time.clone()),
     }
 }

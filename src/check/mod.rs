@@ -1,19 +1,19 @@
 //! What a check is, and running one to a deadline. All applets use this.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{fmt, io};
+use std::time::Instant;
 
 use crate::sys::process::Exit;
-use crate::{duration, text};
 
 mod command;
+mod failure;
 pub mod probe;
 mod runner;
 pub mod systemctl;
 mod worker;
 
 pub use command::{Command, Finished};
+pub use failure::Failure;
 pub use runner::Runner;
 
 #[derive(Clone)]
@@ -29,71 +29,6 @@ pub trait Examine: Send + Sync {
 }
 
 pub type Outcome = Result<(), Failure>;
-
-/// Why a check did not pass. Any local user may read this, so it holds no output and no secret.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Failure {
-    Ended(Exit),
-    Unhealthy(String),
-    TimedOut,
-    /// An earlier attempt still hangs in the kernel, so no new one was made.
-    Stuck,
-    /// Our own trouble, such as a failed fork, which says nothing about the subject.
-    Trouble(String),
-    /// We were told to stop.
-    Interrupted,
-}
-
-impl Failure {
-    /// An I/O error, after a word on what was being done.
-    pub fn doing(what: impl fmt::Display, error: io::Error) -> Self {
-        match Self::from(error) {
-            Self::Unhealthy(cause) => Self::Unhealthy(format!("{what}: {cause}")),
-            Self::Trouble(cause) => Self::Trouble(format!("{what}: {cause}")),
-            other => other,
-        }
-    }
-
-    /// A whole sentence, for a check whose `timeout` comes from `setting`.
-    pub fn explain(self, timeout: Duration, setting: &str) -> String {
-        match self {
-            Self::Unhealthy(reason) => reason,
-            Self::TimedOut => {
-                let timeout = duration::format(timeout);
-                format!("the check timed out after {timeout} ({setting} sets the limit)")
-            }
-            other => format!("the check {other}"),
-        }
-    }
-
-    pub fn trouble(error: impl Into<io::Error>) -> Self {
-        Self::Trouble(text::os_error(&error.into()))
-    }
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        match error.raw_os_error() {
-            Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE) => Self::trouble(error),
-            _ => Self::Unhealthy(text::os_error(&error)),
-        }
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Ended(exit @ Exit::Code(126)) => write!(f, "{exit} (command not executable)"),
-            Self::Ended(exit @ Exit::Code(127)) => write!(f, "{exit} (command not found)"),
-            Self::Ended(exit) => exit.fmt(f),
-            Self::Unhealthy(reason) => f.write_str(reason),
-            Self::TimedOut => f.write_str("timed out"),
-            Self::Stuck => f.write_str("timed out, as an earlier attempt still hangs"),
-            Self::Trouble(cause) => write!(f, "could not be run: {cause}"),
-            Self::Interrupted => f.write_str("was interrupted"),
-        }
-    }
-}
 
 fn judge(exit: Exit) -> Outcome {
     match exit {

@@ -8,14 +8,8 @@ mod support;
 #[macro_use]
 mod sandbox;
 
-mod bls;
-mod declared;
-mod faults;
-mod legacy;
-mod plugins;
-mod state;
-mod stock;
-mod telling;
+mod checks;
+mod recovery;
 
 const REBOOT: &str = "systemctl reboot --check-inhibitors=no kexec=1 soft=1";
 const STOP: &str = "plugin stop";

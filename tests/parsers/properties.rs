@@ -4,9 +4,9 @@ use healthbox::boot::config::Config;
 use healthbox::boot::loader::entry::{Contents, Entry};
 use healthbox::boot::loader::survey::efi;
 use healthbox::boot::loader::{Kind, Loader, grub, opensuse};
+use healthbox::boot::records::format;
+use healthbox::boot::records::state::State;
 use healthbox::boot::recovery::{Decision, Policy, Recovery};
-use healthbox::boot::state::State;
-use healthbox::boot::store;
 use healthbox::notify::receive;
 use healthbox::sys::mounts::Mounts;
 use healthbox::{duration, text};
@@ -152,11 +152,11 @@ fn state(input: &[u8]) {
             Some(working)
         );
     }
-    let Ok(state) = store::decode::<State>(&text) else {
+    let Ok(state) = format::decode::<State>(&text) else {
         return;
     };
     assert_eq!(
-        store::decode::<State>(&store::encode(&state)).unwrap(),
+        format::decode::<State>(&format::encode(&state)).unwrap(),
         state
     );
     let _ = state.boots.story();

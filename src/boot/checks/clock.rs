@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Item;
-use crate::boot::system::{self, Manager};
+use crate::boot::platform::system::{self, Manager};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// Kept back from the unit's own time-out for the hook, telemetry and the loader.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::config::{CheckSettings, Config, Definition, Test};
-use super::report::Source;
+use crate::boot::config::{CheckSettings, Config, Definition, Test};
+use crate::boot::platform::tools;
+use crate::boot::records::report::{CheckReport, Grade, Source, Verdict};
 use crate::check::{Check, Command, Examine};
 
 mod clock;
@@ -16,11 +17,86 @@ mod schedule;
 mod slips;
 mod stock;
 
-pub use clock::Clock;
-pub use schedule::run;
+use clock::Clock;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+const STOP_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// What the checks need to know about this boot.
+pub struct Context<'a> {
+    /// Run by the unit, so that a failing check may wait for start-up to finish.
+    pub in_unit: bool,
+    /// Takes the place of the installed plugins.
+    pub plugin_dir: Option<&'a Path>,
+    /// [`Findings::proven`] as of the last boot.
+    pub proven: &'a BTreeSet<String>,
+    /// The running system has passed before, and no update is being judged.
+    pub is_known_good: bool,
+}
+
+/// Hears of the checks while they run.
+pub trait Progress: Sync {
+    fn finished(&self, label: &str, check: &CheckReport);
+    fn waiting(&self, names: &[&str]);
+}
+
+pub struct Findings {
+    pub verdict: Verdict,
+    /// The verdict is a failure that recovery may act on.
+    pub calls_for_recovery: bool,
+    pub checks: Vec<CheckReport>,
+    pub mistakes: Vec<String>,
+    /// Fingerprints of the checks that have passed at some boot.
+    pub proven: BTreeSet<String>,
+    items: Vec<Item>,
+}
+
+pub fn run(config: &Config, context: &Context, progress: &impl Progress) -> Findings {
+    for warning in &config.warnings {
+        log::warn!("{warning}");
+    }
+    let Suite { items, mistakes } = Suite::gather(config, context.plugin_dir, context.proven);
+    for mistake in &mistakes {
+        log::error!("{mistake}");
+    }
+    let checks = schedule::run(
+        &items,
+        &Clock::new(context.in_unit),
+        |label, check| progress.finished(label, check),
+        |names| progress.waiting(&names),
+    );
+    let verdict = Verdict::of(&checks, &mistakes);
+    Findings {
+        verdict,
+        calls_for_recovery: verdict == Verdict::Failed,
+        proven: (items.iter().zip(&checks))
+            .filter(|(item, check)| item.has_passed_before || check.result == Grade::Passed)
+            .filter_map(|(item, _)| item.fingerprint())
+            .collect(),
+        checks,
+        mistakes,
+        items,
+    }
+}
+
+impl Findings {
+    /// The last resort.
+    pub fn stop_services(&self) {
+        for (item, stop) in self
+            .items
+            .iter()
+            .filter_map(|item| Some((item, item.stop.as_ref()?)))
+        {
+            if let Err(error) =
+                tools::run_within(&item.name, stop, item.timeout.unwrap_or(STOP_TIMEOUT))
+            {
+                log::warn!("Cannot stop: {error}");
+            }
+        }
+    }
+}
 
 pub struct Item {
     pub name: String,

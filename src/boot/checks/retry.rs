@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Clock, Item, Origin, Withheld};
-use crate::boot::report::{CheckReport, Grade};
+use crate::boot::records::report::{CheckReport, Grade};
 use crate::check::{Check, Failure, Finished, Runner};
 use crate::duration;
 use crate::sys::wait;

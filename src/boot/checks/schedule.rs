@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::{Clock, Item};
-use crate::boot::report::{CheckReport, Source};
+use crate::boot::records::report::{CheckReport, Source};
 
 /// Each takes up to three descriptors, of the usual 1024.
 const MOST_AT_ONCE: usize = 256;

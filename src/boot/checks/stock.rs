@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Item, Origin, Withheld};
-use crate::boot::{system, tools};
+use crate::boot::platform::system;
+use crate::boot::platform::tools;
 use crate::check::{Check, Command, Examine, Failure, Outcome, probe, systemctl};
 use crate::sys::mounts::{Mount, Mounts};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use super::recovery::LastResort;
+use crate::boot::recovery::LastResort;
 use crate::check::probe::Probe;
 use crate::sys::files;
 use crate::{duration, text};

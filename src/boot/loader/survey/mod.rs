@@ -7,7 +7,8 @@ use super::entry::root_flag;
 use super::grub::{self, Snapshots, Subvolume};
 use super::opensuse::{self, REBOOTED_FILE, Records, STATE_FILE};
 use super::{Kind, Loader};
-use crate::boot::{system, tools};
+use crate::boot::platform::system;
+use crate::boot::platform::tools;
 use crate::sys::files;
 use crate::sys::mounts::Mounts;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::tools;
+use crate::boot::platform::tools;
 use crate::check::{Command, systemctl};
 use crate::duration;
 use crate::sys::files;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::boot::state;
+use crate::boot::records::state;
 use crate::sys::files;
 use crate::text;
 

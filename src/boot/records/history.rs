@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::recovery::Decision;
-use super::report::{Report, Verdict};
+use crate::boot::records::report::{Report, Verdict};
+use crate::boot::recovery::Decision;
 
 const KEPT_BOOTS: usize = 32;
 const KEPT_FAILURES: usize = 16;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use crate::boot::platform::tools;
+use crate::boot::records::report::{Report, Verdict};
 use crate::boot::recovery::Decision;
-use crate::boot::report::{Report, Verdict};
-use crate::boot::tools;
 use crate::check::Command;
 
 const PROGRAM: &str = "telem-record-gen";

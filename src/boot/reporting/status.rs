@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::history::{Boot, History};
-use super::report::{CheckReport, Grade, Report, Verdict};
-use super::state::Store;
-use super::store;
+use crate::boot::records::format;
+use crate::boot::records::history::{Boot, History};
+use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
+use crate::boot::records::state::Store;
 use crate::text;
 
 const SHOWN_BOOTS: usize = 10;
@@ -32,7 +32,7 @@ impl Status {
     }
 
     pub fn json(&self) -> String {
-        store::encode(self)
+        format::encode(self)
     }
 
     pub fn table(&self, colour: bool) -> String {

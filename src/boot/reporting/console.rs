@@ -6,8 +6,11 @@ use std::time::Duration;
 
 use log::Level;
 
-use crate::boot::report::{CheckReport, Grade, Report, Verdict};
-use crate::boot::{Mode, status, store};
+use crate::boot::Mode;
+use crate::boot::checks::Progress;
+use crate::boot::records::format;
+use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
+use crate::boot::reporting::status;
 use crate::logger;
 use crate::notify::send::{self, Message, Notifier};
 use crate::sys::{output, service};
@@ -47,23 +50,6 @@ impl Console {
         }
     }
 
-    pub fn finished(&self, label: &str, check: &CheckReport) {
-        self.print(&status::check_line(check, false));
-        let reason = check.reason.as_deref().unwrap_or_default();
-        match check.result {
-            Grade::Passed | Grade::Skipped => {}
-            Grade::Failed if check.required => log::error!("ERROR: {label} failed: {reason}"),
-            Grade::Failed => log::warn!("{label} failed, but is not required: {reason}"),
-            Grade::Unknown => log::warn!("{label} has no result: {reason}"),
-        }
-    }
-
-    pub fn waiting(&self, names: &[&str]) {
-        if !names.is_empty() {
-            self.set_status(format!("Waiting for {}", names.join(", ")));
-        }
-    }
-
     pub fn conclude(&self, report: &Report) {
         let failed: Vec<_> = report
             .failed_checks()
@@ -79,7 +65,7 @@ impl Console {
         };
         if self.json {
             log::log!(level, "{line}");
-            output::print(&store::encode(report));
+            output::print(&format::encode(report));
         } else {
             log::log!(target: logger::RESULT, level, "{line}");
         }
@@ -92,6 +78,25 @@ impl Console {
                 manager.1.clone_from(&status);
                 let _ = manager.0.send(Message::status(status));
             }
+        }
+    }
+}
+
+impl Progress for Console {
+    fn finished(&self, label: &str, check: &CheckReport) {
+        self.print(&status::check_line(check, false));
+        let reason = check.reason.as_deref().unwrap_or_default();
+        match check.result {
+            Grade::Passed | Grade::Skipped => {}
+            Grade::Failed if check.required => log::error!("ERROR: {label} failed: {reason}"),
+            Grade::Failed => log::warn!("{label} failed, but is not required: {reason}"),
+            Grade::Unknown => log::warn!("{label} has no result: {reason}"),
+        }
+    }
+
+    fn waiting(&self, names: &[&str]) {
+        if !names.is_empty() {
+            self.set_status(format!("Waiting for {}", names.join(", ")));
         }
     }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::history::Rollback;
-use super::recovery::{Decision, LastResort};
+use crate::boot::records::history::Rollback;
+use crate::boot::recovery::{Decision, LastResort};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Report {

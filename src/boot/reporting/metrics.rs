@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::boot::config::Boot as Settings;
-use crate::boot::report::{CheckReport, Grade, Report, Verdict};
-use crate::boot::state;
+use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
+use crate::boot::records::state;
 
 pub fn write(report: &Report, settings: &Settings) {
     if let Some(path) = &settings.metrics_file {

@@ -2,22 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use super::config::Boot as Settings;
-use super::history::History;
-use super::recovery::{Decision, LastResort};
-use super::report::{Report, Verdict};
-use super::{store, tools};
-use crate::check::Command;
+use crate::boot::config::Boot as Settings;
+use crate::boot::records::history::History;
+use crate::boot::records::report::Report;
+use crate::boot::recovery::{Decision, LastResort};
 use crate::sys::wait;
 
 mod console;
+pub mod dry_run;
+mod hooks;
 pub mod metrics;
 pub mod motd;
+pub mod status;
 pub mod telemetry;
 
 pub use console::Console;
 
-const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 /// The telemetry daemon sends in the background.
 const TELEMETRY_DELIVERY: Duration = Duration::from_secs(2);
 
@@ -31,23 +31,7 @@ pub fn boot(report: &Report, history: &History, settings: &Settings, console: &C
     metrics::write(report, settings);
     let sent = telemetry::send(report).then(Instant::now);
 
-    let hook = match report.verdict {
-        Verdict::Passed => settings
-            .on_success
-            .as_ref()
-            .map(|script| ("OnSuccess=", script)),
-        Verdict::Failed => settings
-            .on_failure
-            .as_ref()
-            .map(|script| ("OnFailure=", script)),
-        Verdict::None => None,
-    };
-    if let Some((name, script)) = hook {
-        let command = Command::shell(script).with_input(store::encode(report));
-        if let Err(error) = tools::run_within(name, &command, HOOK_TIMEOUT) {
-            log::warn!("The hook {error}");
-        }
-    }
+    hooks::run(report, settings);
     if let (Some(sent), false) = (
         sent,
         matches!(report.action, None | Some(Decision::Report { .. })),

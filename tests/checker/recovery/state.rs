@@ -1,7 +1,7 @@
 use crate::sandbox::{ROOT_ON_EXT4, STATE};
 use crate::{REBOOT, STOP, bls};
 
-const FORMAT_1: &str = include_str!("fixtures/state-1.json");
+const FORMAT_1: &str = include_str!("../fixtures/state-1.json");
 
 #[test]
 fn format_1_opens_whole_however_it_was_saved() {
@@ -18,9 +18,13 @@ fn format_1_opens_whole_however_it_was_saved() {
             (&stored["boots"], &stored["memory"]["passed"][0])
         );
     }
-    let state: healthbox::boot::state::State = healthbox::boot::store::decode(FORMAT_1).unwrap();
+    let state: healthbox::boot::records::state::State =
+        healthbox::boot::records::format::decode(FORMAT_1).unwrap();
     assert_eq!(
-        serde_json::from_str::<serde_json::Value>(&healthbox::boot::store::encode(&state)).unwrap(),
+        serde_json::from_str::<serde_json::Value>(&healthbox::boot::records::format::encode(
+            &state
+        ))
+        .unwrap(),
         stored
     );
 }
@@ -32,7 +36,7 @@ fn format_1_of_the_pins_note_still_frees_an_update() {
     machine.run("bootctl set-default old.conf");
     machine.write(
         "/efi/loader/health-checker.pin",
-        include_str!("fixtures/pin-1.json"),
+        include_str!("../fixtures/pin-1.json"),
     );
     machine.write("/efi/loader/entries/fix+3.conf", "linux /k");
     machine

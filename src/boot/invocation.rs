@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::config::Boot;
-use super::recovery::{Policy, Spared};
-use super::state::RUNTIME_DIRECTORY;
-use super::system::{self, Manager};
+use crate::boot::config::Boot;
+use crate::boot::platform::system::{self, Manager};
+use crate::boot::records::state::RUNTIME_DIRECTORY;
+use crate::boot::recovery::{Policy, Spared};
 use crate::sys::files::{self, PUBLIC};
 use crate::sys::signals;
 
@@ -24,7 +24,7 @@ impl Mode {
     }
 }
 
-pub struct Occasion {
+pub struct Invocation {
     pub mode: Mode,
     /// The unit's first run since the kernel, or a soft-reboot, started userspace.
     pub is_first_run: bool,
@@ -33,7 +33,7 @@ pub struct Occasion {
     pub soft_reboots: Option<u32>,
 }
 
-impl Occasion {
+impl Invocation {
     /// Under `--boot` this leaves a mark in `/run`, which a soft-reboot keeps. So the mark says
     /// after how many of them it was made.
     pub fn begin(mode: Mode) -> Self {

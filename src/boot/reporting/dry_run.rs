@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use super::loader::{Kind, Loader};
-use super::recovery::{Decision, Recovery};
-use super::state::Store;
-use super::system;
+use crate::boot::loader::{Kind, Loader};
+use crate::boot::platform::system;
+use crate::boot::records::state::Store;
+use crate::boot::recovery::{Decision, Recovery};
 use crate::text;
 
 pub fn explain(

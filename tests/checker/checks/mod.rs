@@ -1,0 +1,6 @@
+//! Which checks run, and what their results mean.
+
+mod declared;
+mod faults;
+mod plugins;
+mod stock;
