@@ -1,7 +1,7 @@
 //! The checker's own trouble must never count as a failed boot, or stop recovery.
 
 use crate::sandbox::STATE;
-use crate::{REBOOT, bls, puppet, support};
+use crate::{REBOOT, puppet, recovery::bls, support};
 
 #[test]
 fn without_free_descriptors_a_healthy_boot_never_fails() {

@@ -2,7 +2,7 @@ use std::fs::File;
 use std::process::Command;
 
 use crate::sandbox::{MOTD, STATE, received};
-use crate::{REBOOT, bls, support};
+use crate::{REBOOT, recovery::bls, support};
 
 #[test]
 fn a_failure_reaches_syslog_and_telemetry_without_the_checks_output() {

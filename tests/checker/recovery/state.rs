@@ -1,5 +1,5 @@
 use crate::sandbox::{ROOT_ON_EXT4, STATE};
-use crate::{REBOOT, STOP, bls};
+use crate::{REBOOT, STOP, recovery::bls};
 
 const FORMAT_1: &str = include_str!("../fixtures/state-1.json");
 
