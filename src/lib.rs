@@ -12,6 +12,7 @@ pub mod check;
 pub mod notify;
 
 pub mod cli;
+pub mod config;
 pub mod logger;
 
 #[allow(unsafe_code)]
