@@ -16,21 +16,44 @@ readonly NEEDLESS_UNITS=(
     systemd-{udev-load-credentials,update-done,update-utmp,update-utmp-runlevel,user-sessions}.service
 )
 
+# cached NAME RECIPE COMMAND...: sets $cached to a directory that "COMMAND... DIRECTORY" has filled.
+# It is built once for each text of RECIPE, and never changes after that, so runs may share it.
+cached() {
+    local digest
+    digest=$(sha256sum <<<"$2")
+    cached=$cache/$1-${digest:0:12}
+    [[ -d $cached ]] && return
+    mkdir -p "$cache"
+    (
+        flock 9
+        [[ -d $cached ]] && exit
+        rm -rf --one-file-system "$cached.new"
+        mkdir "$cached.new"
+        "${@:3}" "$cached.new"
+        mv "$cached.new" "$cached"
+    ) 9>"$cached.lock"
+}
+
+# debian_root RELEASE PACKAGES DIRECTORY [MMDEBSTRAP-OPTION...]
+debian_root() {
+    # A mirror's copy of the testing release may be past its date.
+    mmdebstrap --quiet --variant=essential --include="$2" --aptopt='Acquire::Check-Valid-Until "false"' \
+        --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+        "${@:4}" "$1" "$3"
+}
+
 # Sets $debian to a directory with the release's root/, vmlinuz and initrd.
 bootstrap() {
-    local recipe
-    recipe=$({ declare -p PACKAGES MODULES; declare -f make_initrd; cat "$here/initrd-init"; } | sha256sum)
-    debian=$cache/$release-${recipe:0:12}
-    [[ -d $debian ]] && return
-    rm -rf "$cache/$release"-*
-    mkdir -p "$debian.new"
-    mmdebstrap --quiet --variant=essential --include="$PACKAGES" \
-        --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
-        "$release" "$debian.new/root"
-    mv "$debian.new"/root/boot/vmlinuz-* "$debian.new/vmlinuz"
-    make_initrd "$debian.new/root" >"$debian.new/initrd"
-    rm -r "$debian.new"/root/usr/lib/modules/*/kernel "$debian.new"/root/boot/initrd.img-*
-    mv "$debian.new" "$debian"
+    cached "$release" "$(declare -p PACKAGES MODULES; declare -f make_initrd; cat "$here/initrd-init")" make_debian
+    debian=$cached
+    echo "$release, systemd $(chroot "$debian/root" dpkg-query -W -f "\${Version}" systemd)"
+}
+
+make_debian() {
+    debian_root "$release" "$PACKAGES" "$1/root"
+    mv "$1"/root/boot/vmlinuz-* "$1/vmlinuz"
+    make_initrd "$1/root" >"$1/initrd"
+    rm -rf "$1"/root/usr/lib/modules/*/kernel "$1"/root/boot/initrd.img-*
 }
 
 make_initrd() {

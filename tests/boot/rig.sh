@@ -64,6 +64,7 @@ clean_up() {
 # Each kind (bls, uki, legacy, ext4) is installed and booted once a run.
 machine() {
     local original=$work/$release/machine-$1
+    bootstrap
     if [[ ! -e $original/ready ]]; then
         rm -rf "$original"
         run_in "$original" first_boot "$1"
@@ -84,6 +85,7 @@ first_boot() {
 # new_machine KIND: starts from a machine that has never booted.
 new_machine() {
     kind=$1
+    bootstrap
     case $kind in
         ext4) make_ext4 ;;
         legacy) make_btrfs ;;
@@ -104,7 +106,7 @@ update() {
     if [[ $kind == legacy ]]; then
         btrfs -q subvolume set-default "$(snapshot "$1")"
     else
-        add_entry "$1" "+$(<"$(snapshot "$1")/etc/kernel/tries")"
+        add_entry "$1" "+$(cat "$(snapshot "$1")/etc/kernel/tries" 2>/dev/null || echo 3)"
     fi
 }
 

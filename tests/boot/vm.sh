@@ -11,6 +11,10 @@ readonly CMDLINE='root=/dev/vda console=ttyS0 quiet panic=-1 mitigations=off nok
 boots=0 qemu=
 # More words for the kernel's command line.
 options=
+# QEMU arguments for a machine that brings its own disks and loader. The rig then mounts nothing.
+own_disks=()
+# More QEMU arguments. A later -m or -cpu wins.
+qemu_options=()
 
 fail() {
     echo "$*" >&2
@@ -23,25 +27,26 @@ power_on() {
 }
 
 start_qemu() {
-    local loader
-    if [[ -e esp.img ]]; then
-        loader=(-drive "if=pflash,format=raw,readonly=on,file=$OVMF/OVMF_CODE_4M.fd"
+    local disks=(-drive 'if=none,id=root,format=raw,cache=unsafe,file=root.img' -device 'virtio-blk-pci,drive=root')
+    if ((${#own_disks[@]})); then
+        disks=("${own_disks[@]}")
+    elif [[ -e esp.img ]]; then
+        disks+=(-drive "if=pflash,format=raw,readonly=on,file=$OVMF/OVMF_CODE_4M.fd"
             -drive 'if=pflash,format=raw,file=vars.fd'
             -drive 'if=none,id=esp,format=raw,cache=unsafe,file=esp.img'
             -device 'virtio-blk-pci,drive=esp,bootindex=0')
     else
         # Like openSUSE's legacy GRUB, this boots the default subvolume and reports no entry.
-        loader=(-kernel "$debian/vmlinuz" -initrd "$debian/initrd"
+        disks+=(-kernel "$debian/vmlinuz" -initrd "$debian/initrd"
             -append "$CMDLINE rig_type=$(findmnt -no FSTYPE disk) $options")
     fi
-    umount disk
+    if mountpoint -q disk; then umount disk; fi
     console=console.$((++boots))
     rm -f to-guest from-guest
     mkfifo to-guest from-guest
     timeout --foreground "$BOOT_LIMIT" qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot \
-        -machine q35,smm=off,sata=off,i8042=off -accel tcg -cpu qemu64 -m 512 \
-        -drive if=none,id=root,format=raw,cache=unsafe,file=root.img -device virtio-blk-pci,drive=root \
-        "${loader[@]}" -serial "file:$console" \
+        -machine q35,smm=off,sata=off,i8042=off -accel tcg -cpu qemu64,-cx16 -m 512 \
+        "${disks[@]}" "${qemu_options[@]}" -serial "file:$console" \
         -chardev stdio,id=agent,signal=off -device virtio-serial-pci,max_ports=2 \
         -device virtserialport,chardev=agent <to-guest >from-guest &
     qemu=$!
@@ -72,7 +77,7 @@ wait_for_ending() {
     wait "$qemu" || fail "boot $boots: QEMU failed, or ran for more than $BOOT_LIMIT s"
     qemu=
     exec 3>&- 4<&-
-    mount_root
+    ((${#own_disks[@]})) || mount_root
     case $(grep -a 'reboot: ' "$console") in
         *Restarting*) ending=reboot ;;
         *'Power down'*) ending=poweroff ;;
