@@ -36,7 +36,7 @@ fn mutate(random: &mut fastrand::Rng, input: &mut Vec<u8>) {
 #[test]
 fn every_parser_keeps_its_promises() {
     let mut random = fastrand::Rng::with_seed(1);
-    for parser in properties::PARSERS {
+    for parser in properties::parsers() {
         for round in 0..5000 {
             let mut input = random.choice(parser.samples).unwrap().as_bytes().to_vec();
             (0..round % 5).for_each(|_| mutate(&mut random, &mut input));

@@ -9,8 +9,7 @@ mod properties;
 
 static PARSER: LazyLock<&properties::Parser> = LazyLock::new(|| {
     let name = env::var("PARSER").unwrap();
-    properties::PARSERS
-        .iter()
+    properties::parsers()
         .find(|parser| parser.name == name)
         .unwrap()
 });
