@@ -45,6 +45,11 @@ pub fn os_error(error: &std::io::Error) -> String {
     text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
+/// `PATH: what is wrong with it`.
+pub fn file_error(path: &std::path::Path, error: &std::io::Error) -> String {
+    format!("{}: {}", path.display(), os_error(error))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
