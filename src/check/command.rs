@@ -1,6 +1,6 @@
 //! Running a program to a deadline: a check, a hook or a system tool.
 
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -25,7 +25,7 @@ const DYING: Duration = Duration::from_millis(200);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {
     argv: Vec<CString>,
-    env: &'static [&'static CStr],
+    env: Vec<CString>,
     input: Option<Vec<u8>>,
 }
 
@@ -49,28 +49,34 @@ impl Command {
         program: impl AsRef<OsStr>,
         args: impl IntoIterator<Item = A>,
     ) -> Self {
-        fn c_string(word: impl AsRef<OsStr>) -> CString {
-            let bytes = [word.as_ref().as_bytes(), b"\0"].concat();
-            CStr::from_bytes_until_nul(&bytes)
-                .unwrap_or_default()
-                .to_owned()
-        }
         let argv = [c_string(program)]
             .into_iter()
             .chain(args.into_iter().map(c_string));
         Self {
             argv: argv.collect(),
-            env: &[],
+            env: Vec::new(),
             input: None,
         }
     }
 
+    /// The script travels in the environment, since every user can read a command line. The shell
+    /// unsets it first, so the programs that it starts do not get it.
     pub fn shell(script: impl AsRef<OsStr>) -> Self {
-        Self::new("/bin/sh", ["-c".as_ref(), script.as_ref()])
+        const RUN: &str = r#"eval "unset HEALTHBOX_SCRIPT; $HEALTHBOX_SCRIPT""#;
+        Self::new("/bin/sh", ["-c", RUN]).with_variable("HEALTHBOX_SCRIPT", script)
     }
 
-    pub fn with_env(self, env: &'static [&'static CStr]) -> Self {
-        Self { env, ..self }
+    pub fn with_variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut assignment = OsString::from(format!("{name}="));
+        assignment.push(value);
+        self.env.push(c_string(assignment));
+        self
+    }
+
+    /// Each is `NAME=value`.
+    pub fn with_env(mut self, env: &[&CStr]) -> Self {
+        self.env.extend(env.iter().copied().map(CStr::to_owned));
+        self
     }
 
     pub fn with_input(self, input: impl Into<Vec<u8>>) -> Self {
@@ -142,13 +148,22 @@ impl Command {
     }
 
     fn spawn_with(&self, streams: [Stream; 3]) -> Result<Child, Failure> {
-        Child::spawn(&self.argv, self.env, streams).map_err(|error| {
-            Failure::doing(
-                format_args!("cannot start {}", self.argv[0].to_string_lossy()),
-                error,
-            )
+        let env: Vec<_> = self.env.iter().map(CString::as_c_str).collect();
+        Child::spawn(&self.argv, &env, streams).map_err(|error| {
+            let what = format!("cannot start {}", self.argv[0].to_string_lossy());
+            match Failure::doing(what, error) {
+                Failure::Unhealthy(reason) => Failure::Missing(reason),
+                trouble => trouble,
+            }
         })
     }
+}
+
+fn c_string(word: impl AsRef<OsStr>) -> CString {
+    let bytes = [word.as_ref().as_bytes(), b"\0"].concat();
+    CStr::from_bytes_until_nul(&bytes)
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// A file rather than a pipe, so that a program which never reads cannot block us.

@@ -13,6 +13,8 @@ pub enum Failure {
     Unhealthy(String),
     /// A file, program or unit that the check names is not there, or is of no use.
     Missing(String),
+    /// The check is written wrongly, so it can never pass.
+    Invalid(String),
     /// Unhealthy, with nothing under way that could change it, so waiting is pointless.
     Final(String),
     TimedOut,
@@ -27,17 +29,35 @@ pub enum Failure {
 impl Failure {
     /// An I/O error, after a word on what was being done.
     pub fn doing(what: impl fmt::Display, error: io::Error) -> Self {
-        match Self::from(error) {
-            Self::Unhealthy(cause) => Self::Unhealthy(format!("{what}: {cause}")),
-            Self::Trouble(cause) => Self::Trouble(format!("{what}: {cause}")),
-            other => other,
+        Self::from(error).within(what)
+    }
+
+    /// The same kind of failure, after a word on where it happened.
+    pub fn within(mut self, what: impl fmt::Display) -> Self {
+        if let Self::Unhealthy(cause)
+        | Self::Missing(cause)
+        | Self::Invalid(cause)
+        | Self::Final(cause)
+        | Self::Trouble(cause) = &mut self
+        {
+            *cause = format!("{what}: {cause}");
         }
+        self
+    }
+
+    /// Whether the check lacks something that it names, and so never got to look at its subject.
+    /// 126 and 127 are how a shell says that of a program.
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Missing(_) | Self::Ended(Exit::Code(126 | 127)))
     }
 
     /// A whole sentence, for a check whose `timeout` comes from `setting`.
     pub fn explain(self, timeout: Duration, setting: &str) -> String {
         match self {
-            Self::Unhealthy(reason) | Self::Missing(reason) | Self::Final(reason) => reason,
+            Self::Unhealthy(reason)
+            | Self::Missing(reason)
+            | Self::Invalid(reason)
+            | Self::Final(reason) => reason,
             Self::TimedOut => {
                 let timeout = duration::format(timeout);
                 format!("the check timed out after {timeout} ({setting} sets the limit)")
@@ -66,9 +86,10 @@ impl fmt::Display for Failure {
             Self::Ended(exit @ Exit::Code(126)) => write!(f, "{exit} (command not executable)"),
             Self::Ended(exit @ Exit::Code(127)) => write!(f, "{exit} (command not found)"),
             Self::Ended(exit) => exit.fmt(f),
-            Self::Unhealthy(reason) | Self::Missing(reason) | Self::Final(reason) => {
-                f.write_str(reason)
-            }
+            Self::Unhealthy(reason)
+            | Self::Missing(reason)
+            | Self::Invalid(reason)
+            | Self::Final(reason) => f.write_str(reason),
             Self::TimedOut => f.write_str("timed out"),
             Self::Stuck => f.write_str("timed out, as an earlier attempt still hangs"),
             Self::Trouble(cause) => write!(f, "could not be run: {cause}"),

@@ -29,7 +29,7 @@ pub fn ask(args: &[&str], deadline: Instant) -> Result<String, Failure> {
     let finished = Command::new("systemctl", args).ask(deadline);
     match finished.outcome {
         Ok(()) => Ok(finished.output),
-        Err(Failure::Unhealthy(cause)) => Err(Failure::Trouble(cause)),
+        Err(Failure::Missing(cause)) => Err(Failure::Trouble(cause)),
         Err(Failure::Ended(exit)) => Err(Failure::Trouble(format!("systemctl {exit}"))),
         Err(other) => Err(other),
     }
