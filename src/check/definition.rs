@@ -1,0 +1,123 @@
+//! A check as the admin describes it: a shell command, or probes that must all pass.
+
+use std::ffi::OsStr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::probe::Probe;
+use super::{Check, Command, Examine, Outcome};
+use crate::config::{Section, Setting};
+
+#[derive(Clone)]
+pub struct Definition {
+    test: Test,
+    /// The lines that it was read from, if it comes from a file. They may hold secrets.
+    pub lines: Vec<Setting>,
+}
+
+#[derive(Clone)]
+enum Test {
+    Command(Command),
+    Probes(Arc<AllOf>),
+}
+
+impl Definition {
+    pub fn command(script: impl AsRef<OsStr>) -> Self {
+        Self {
+            test: Test::Command(Command::shell(script)),
+            lines: Vec::new(),
+        }
+    }
+
+    pub fn probe(probe: Probe) -> Self {
+        Self {
+            test: Test::Probes(Arc::new(AllOf(vec![probe]))),
+            lines: Vec::new(),
+        }
+    }
+
+    /// Takes `Probe=` and `Command=`. `None` if there is neither, or if one has a mistake, which
+    /// the section then holds.
+    pub fn from_section(section: &mut Section) -> Option<Self> {
+        Self::from_section_with(section, Probe::parse)
+    }
+
+    pub fn from_section_with(
+        section: &mut Section,
+        parse_probe: fn(&str) -> Result<Probe, String>,
+    ) -> Option<Self> {
+        section.keep_later_of("Probe", "Command");
+        let (probes, commands) = (section.take_all("Probe"), section.take_all("Command"));
+        if !commands.is_empty() {
+            return Some(Self {
+                test: Test::Command(Command::shell(script(&commands))),
+                lines: commands,
+            });
+        }
+        let parsed: Vec<_> = (probes.iter())
+            .filter_map(|line| section.parse("Probe", line, parse_probe))
+            .collect();
+        (!probes.is_empty() && parsed.len() == probes.len()).then(|| Self {
+            test: Test::Probes(Arc::new(AllOf(parsed))),
+            lines: probes,
+        })
+    }
+
+    /// What a [`super::Runner`] takes.
+    pub fn check(&self) -> Check {
+        match &self.test {
+            Test::Command(command) => Check::Command(command.clone()),
+            Test::Probes(probes) => Check::BuiltIn(Arc::clone(probes) as Arc<dyn Examine>),
+        }
+    }
+
+    /// None for a command.
+    pub fn probes(&self) -> &[Probe] {
+        match &self.test {
+            Test::Command(_) => &[],
+            Test::Probes(probes) => &probes.0,
+        }
+    }
+
+    /// The time that one attempt needs: each probe's `--timeout`, or else `default`, added up.
+    /// `None` for a command.
+    pub fn attempt_timeout(&self, default: Duration) -> Option<Duration> {
+        (self.probes().iter())
+            .map(|probe| probe.timeout.unwrap_or(default))
+            .reduce(|sum, timeout| (sum + timeout).min(crate::duration::FOREVER))
+    }
+
+    /// The longest `--wait` of its probes.
+    pub fn wait(&self) -> Option<Duration> {
+        self.probes().iter().filter_map(|probe| probe.wait).max()
+    }
+}
+
+/// Several commands must all pass. Each gets a subshell, so that its `exit` ends no other, and a
+/// line break, which ends its comment.
+pub fn script(commands: &[Setting]) -> String {
+    match commands {
+        [only] => only.text.clone(),
+        _ => {
+            let subshells = commands.iter().map(|line| format!("( {}\n)", line.text));
+            subshells.collect::<Vec<_>>().join(" && ")
+        }
+    }
+}
+
+/// Tried in order, up to the first that fails.
+struct AllOf(Vec<Probe>);
+
+impl Examine for AllOf {
+    fn examine(&self, deadline: Instant) -> Outcome {
+        if let [only] = &self.0[..] {
+            return only.examine(deadline);
+        }
+        (1..).zip(&self.0).try_for_each(|(number, probe)| {
+            let own_deadline = probe.timeout.map(|timeout| Instant::now() + timeout);
+            probe
+                .examine(own_deadline.map_or(deadline, |own| own.min(deadline)))
+                .map_err(|failure| failure.within(format_args!("probe {number}")))
+        })
+    }
+}
