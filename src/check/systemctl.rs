@@ -15,6 +15,30 @@ impl Properties {
             .find(|(name, _)| *name == key)
             .map_or("", |(_, value)| value)
     }
+
+    /// Needs `Job`.
+    pub fn has_job(&self) -> bool {
+        !matches!(self.get("Job"), "" | "0")
+    }
+
+    /// Needs `SubState`.
+    pub fn awaits_restart(&self) -> bool {
+        self.get("SubState").contains("auto-restart")
+    }
+
+    /// The unit has failed, and systemd is not about to start it again. Needs `ActiveState`,
+    /// `SubState` and `Job`.
+    pub fn has_failed_for_good(&self) -> bool {
+        self.get("ActiveState") == "failed" && !self.has_job() && !self.awaits_restart()
+    }
+
+    /// A failure for that reason, which is final if the unit's is.
+    pub fn failure(&self, reason: String) -> Failure {
+        match self.has_failed_for_good() {
+            true => Failure::Final(reason),
+            false => Failure::Unhealthy(reason),
+        }
+    }
 }
 
 /// Properties of a unit, or of the manager itself. `keys` is separated by commas.
