@@ -2,13 +2,13 @@
 # shellcheck disable=SC2154  # $here, $cache, $release and $debs come from the caller.
 # Builds the guests' disks: a cached Debian root, with our packages and guest/ on top.
 
-readonly PACKAGES=systemd,systemd-sysv,systemd-boot,systemd-boot-efi,udev,dbus,kmod,btrfs-progs,grub-common,nginx-light,mawk,busybox-static,tiny-initramfs,linux-image-cloud-amd64
+readonly PACKAGES=systemd,systemd-sysv,systemd-boot,systemd-boot-efi,udev,dbus,mount,kmod,btrfs-progs,grub-common,nginx-light,mawk,busybox-static,tiny-initramfs,linux-image-cloud-amd64
 readonly MODULES=(virtio_pci virtio_blk virtio_console btrfs efivarfs vfat nls_cp437 nls_ascii)
 
 # Under software emulation each process that a boot starts is dear, so guests do without these.
 readonly NEEDLESS_UNITS=(
     console-getty.service dev-hugepages.mount dev-mqueue.mount dpkg-db-backup.timer fstrim.timer
-    getty.target grub-common.service kmod-static-nodes.service ldconfig.service modprobe@.service
+    getty.target grub{,2}-common.service kmod-static-nodes.service ldconfig.service modprobe@.service
     proc-sys-fs-binfmt_misc.automount sys-fs-fuse-connections.mount sys-kernel-{config,debug,tracing}.mount
     systemd-{binfmt,boot-random-seed,boot-system-token,boot-update,firstboot,hwdb-update}.service
     systemd-{journal-catalog-update,journal-flush,machine-id-commit,modules-load,pstore,random-seed}.service
@@ -71,24 +71,36 @@ make_initrd() {
     rm -r "$tree"
 }
 
-# Installs the system into the directory $1, the way an admin would install and enable the product.
+# Installs the system into the directory $1.
 install_system() {
-    local root=$1 unit
+    local root=$1
     cp -a "$debian/root/." "$root"
-    cp "$debs"/healthbox_*_amd64.deb "$debs"/healthbox-boot_*.deb "$root/tmp"
-    in_root "$root" sh -c 'dpkg -i /tmp/*.deb && rm /tmp/*.deb' >/dev/null
-    cp -r "$here/guest/." "$root"
-    in_root "$root" systemctl -q enable health-checker.service rig-agent.service
+    make_guest "$root"
+    install_product "$root"
     in_root "$root" systemctl -q disable nginx.service
+    mkdir -p "$root"/{.snapshots,efi,boot/efi,boot/grub}
+    ln -s grub-editenv "$root/usr/bin/grub2-editenv" # As openSUSE names it.
+    chroot "$root" grub-editenv /boot/grub/grubenv create
+}
+
+# Installs and enables the product in the root $1, the way an admin would.
+install_product() {
+    cp "$debs"/healthbox_*_amd64.deb "$debs"/healthbox-boot_*.deb "$1/tmp"
+    in_root "$1" sh -c 'dpkg -i /tmp/*.deb && rm /tmp/*.deb' >/dev/null
+    in_root "$1" systemctl -q enable health-checker.service
+}
+
+# Gives the Debian root $1 the rig's agent, and trims its boot.
+make_guest() {
+    local root=$1 unit
+    cp -r "$here/guest/." "$root"
+    in_root "$root" systemctl -q enable rig-agent.service
     in_root "$root" systemctl -q set-default multi-user.target
     for unit in "${NEEDLESS_UNITS[@]}"; do ln -sf /dev/null "$root/etc/systemd/system/$unit"; done
     find "$root"/usr/lib/systemd/system-generators -type f ! -name '*-fstab-*' ! -name '*-bless-boot-*' -delete
     find "$root"/usr/lib/udev/rules.d -type f ! -name 99-systemd.rules -delete
     tr -d - </proc/sys/kernel/random/uuid >"$root/etc/machine-id"
     echo guest >"$root/etc/hostname"
-    mkdir -p "$root"/{.snapshots,efi,boot/efi,boot/grub}
-    ln -s grub-editenv "$root/usr/bin/grub2-editenv" # As openSUSE names it.
-    chroot "$root" grub-editenv /boot/grub/grubenv create
 }
 
 # Makes root.img as openSUSE lays it out: snapshot 1 is the default, and /var lies outside it.

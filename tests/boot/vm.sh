@@ -42,11 +42,13 @@ start_qemu() {
     fi
     if mountpoint -q disk; then umount disk; fi
     console=console.$((++boots))
-    rm -f to-guest from-guest
-    mkfifo to-guest from-guest
+    rm -f to-guest from-guest serial.in
+    mkfifo to-guest from-guest serial.in
+    : >"$console"
+    ln -sf "$console" serial.out
     timeout --foreground "$BOOT_LIMIT" qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot \
         -machine q35,smm=off,sata=off,i8042=off -accel tcg -cpu qemu64,-cx16 -m 512 \
-        "${disks[@]}" "${qemu_options[@]}" -serial "file:$console" \
+        "${disks[@]}" "${qemu_options[@]}" -serial pipe:serial \
         -chardev stdio,id=agent,signal=off -device virtio-serial-pci,max_ports=2 \
         -device virtserialport,chardev=agent <to-guest >from-guest &
     qemu=$!
@@ -70,6 +72,17 @@ answer() {
 guest() {
     (printf '%s\n' "$*" >&3) || return 255 # The subshell takes the SIGPIPE.
     answer
+}
+
+# Types on the console. The text may hold the escapes of printf.
+type_keys() { printf %b "$1" 1<>serial.in; }
+
+# Waits until the console shows the pattern $1.
+await() {
+    until grep -aqE -- "$1" "$console"; do
+        kill -0 "$qemu" 2>/dev/null || logged "$1"
+        sleep 0.2
+    done
 }
 
 # Waits for QEMU to end, and sets $ending to what the kernel last did.
