@@ -6,6 +6,7 @@ use std::time::Instant;
 use crate::sys::process::Exit;
 
 mod command;
+pub mod definition;
 mod failure;
 pub mod probe;
 mod runner;
@@ -13,6 +14,7 @@ pub mod systemctl;
 mod worker;
 
 pub use command::{Command, Finished};
+pub use definition::Definition;
 pub use failure::Failure;
 pub use runner::Runner;
 

@@ -15,11 +15,12 @@ use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_s
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::Mode;
 use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
 
 use super::{signals, tree};
 
 /// How a process ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Exit {
     Code(u8),
     Signal(c_int),
@@ -105,7 +106,8 @@ impl Child {
             }
         }
 
-        let ours = ENVIRONMENT.iter().map(CString::as_c_str);
+        let is_replaced = |old: &CStr| extra_env.iter().any(|new| name_of(new) == name_of(old));
+        let ours = (ENVIRONMENT.iter().map(CString::as_c_str)).filter(|old| !is_replaced(old));
         let environment: Vec<_> = extra_env.iter().copied().chain(ours).collect();
         let spawn =
             |argv: &[CString]| posix_spawnp(&argv[0], &actions, &attributes, argv, &environment);
@@ -152,6 +154,10 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.kill_group();
     }
+}
+
+fn name_of(variable: &CStr) -> Option<&[u8]> {
+    variable.to_bytes().split(|byte| *byte == b'=').next()
 }
 
 /// The ID by which kill(2) knows the group that a process leads.

@@ -20,11 +20,12 @@ mod statuses;
 #[cfg(feature = "tls")]
 mod store;
 mod stream;
+pub mod system;
 #[cfg(feature = "tls")]
 mod tls;
 #[cfg(feature = "tls")]
 mod trust;
-mod unit;
+pub mod unit;
 mod writable;
 
 use std::io;
@@ -54,6 +55,7 @@ enum Kind {
     Grpc(Endpoint, Box<grpc::Query>),
     Socket(Endpoint, socket::Dialogue),
     Unit(String),
+    System,
     Mount(PathBuf),
     Writable(PathBuf),
 }
@@ -92,6 +94,8 @@ impl Probe {
                 socket::Dialogue::new(&mut options)?,
             ),
             "unit" => Kind::Unit(unit::parse_name(rest)?),
+            "system" if rest.is_empty() => Kind::System,
+            "system" => return Err("nothing may follow system:".into()),
             "mount" => Kind::Mount(parse_path(scheme, rest)?),
             "writable" => Kind::Writable(parse_path(scheme, rest)?),
             _ => return Err(format!("unknown kind of target; {TARGETS}")),
@@ -108,13 +112,25 @@ impl Probe {
         })
     }
 
+    /// The name in a `unit:` target.
+    pub fn unit(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Unit(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn is_system(&self) -> bool {
+        matches!(self.kind, Kind::System)
+    }
+
     /// Whether an attempt can outlast its deadline, in the resolver or in a file system.
     pub fn can_get_stuck(&self) -> bool {
         match &self.kind {
             Kind::Http(endpoint, _) | Kind::Socket(endpoint, _) => endpoint.can_get_stuck(),
             #[cfg(feature = "grpc")]
             Kind::Grpc(endpoint, _) => endpoint.can_get_stuck(),
-            Kind::Unit(_) | Kind::Mount(_) | Kind::Writable(_) => true,
+            Kind::Unit(_) | Kind::System | Kind::Mount(_) | Kind::Writable(_) => true,
         }
     }
 }
@@ -127,6 +143,7 @@ impl Examine for Probe {
             Kind::Grpc(endpoint, query) => query.ask(endpoint.connect(deadline)?),
             Kind::Socket(endpoint, dialogue) => dialogue.hold(endpoint.connect(deadline)?),
             Kind::Unit(name) => unit::examine(name, deadline),
+            Kind::System => system::examine(deadline),
             Kind::Mount(path) => mount::examine(path),
             Kind::Writable(dir) => writable::examine(dir),
         }
