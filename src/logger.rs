@@ -14,7 +14,7 @@ use crate::{cli, text};
 pub const RESULT: &str = "healthbox result";
 
 const LONGEST_LINE: usize = 2000;
-const SYSLOG_PATIENCE: Duration = Duration::from_millis(500);
+const SYSLOG_TIMEOUT: Duration = Duration::from_millis(500);
 
 struct Logger {
     name: OnceLock<&'static str>,
@@ -40,7 +40,7 @@ pub fn set_name(applet: &'static str) {
 /// The socket is our own because the syslog crate's blocks, and falls back to the network.
 pub fn use_syslog() {
     let connected = UnixDatagram::unbound().and_then(|socket| {
-        socket.set_write_timeout(Some(SYSLOG_PATIENCE))?;
+        socket.set_write_timeout(Some(SYSLOG_TIMEOUT))?;
         socket.connect("/dev/log")?;
         Ok(socket)
     });
@@ -86,11 +86,18 @@ impl Log for Logger {
         }
         let name = self.name.get().unwrap_or(&cli::PROGRAM);
         let line = text::one_line(&record.args().to_string(), LONGEST_LINE);
+        let is_journal = output::stderr_is_journal();
+        // As sd-daemon(3) describes.
+        let priority = match record.level() {
+            Level::Error if is_journal => "<3>",
+            Level::Warn if is_journal => "<4>",
+            _ => "",
+        };
         // Under systemd both ways end in the journal.
-        if !(self.send_to_syslog(name, record.level(), &line) && output::stderr_is_journal()) {
+        if !(self.send_to_syslog(name, record.level(), &line) && is_journal) {
             match record.target() {
                 RESULT => output::print(&format!("{line}\n")),
-                _ => output::eprint(&format!("{name}: {line}\n")),
+                _ => output::eprint(&format!("{priority}{name}: {line}\n")),
             }
         }
     }

@@ -1,6 +1,7 @@
 //! `sd-healthcheck [--] SERVICE [ARG...]`
 
 use std::ffi::OsString;
+use std::{env, process};
 
 use argh::FromArgs;
 
@@ -34,7 +35,14 @@ pub fn main(args: &[OsString]) -> cli::Result {
             "no service to run; write: sd-healthcheck SERVICE [ARG...]",
         ));
     }
-    let config =
-        Config::read(&|name| std::env::var_os(name), std::process::id()).map_err(Error::usage)?;
+    // First, as a misspelt name may be why the settings are refused.
+    for warning in supervise::unknown_variables(env::vars_os().map(|(name, _)| name)) {
+        log::warn!("{warning}");
+    }
+    let config = Config::read(&|name| env::var_os(name), process::id()).map_err(Error::usage)?;
+    supervise::pid_file::refuse_if_harmful().map_err(Error::usage)?;
+    for warning in &config.warnings {
+        log::warn!("{warning}");
+    }
     supervise::run(config, command).map_err(|message| Error::new(service::EXIT_EXEC, message))
 }

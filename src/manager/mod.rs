@@ -105,6 +105,7 @@ fn start(setup: &Setup, socket: &Socket, command: &[OsString]) -> Result<Pid, St
     service::spawn(
         command,
         redirect,
+        service::Session::Own,
         Inherited::as_from_systemd(),
         pid_variables,
     )

@@ -15,6 +15,17 @@ use crate::sys::signals;
 use crate::{duration, notify};
 
 const PREFIX: &str = "SD_HEALTHCHECK_";
+const SETTINGS: [&str; 9] = [
+    "CMD",
+    "PROBE",
+    "READY_CMD",
+    "READY_PROBE",
+    "TIMEOUT",
+    "INTERVAL",
+    "STOP",
+    "RELOAD_SIGNAL",
+    "SOCKETS",
+];
 const SHORTEST_WATCHDOG: Duration = Duration::from_millis(100);
 const TIMEOUT_WITHOUT_WATCHDOG: Duration = Duration::from_secs(30);
 
@@ -29,6 +40,8 @@ pub struct Config {
     pub sockets: u16,
     /// Variables that name our process, and must name the service's.
     pub pid_variables: Vec<&'static CStr>,
+    /// One for each setting that has no effect.
+    pub warnings: Vec<String>,
 }
 
 pub struct TimedCheck {
@@ -44,6 +57,17 @@ pub fn is_private(name: &OsStr) -> bool {
         || ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"]
             .iter()
             .any(|private| name == *private)
+}
+
+/// A warning for each name that looks like one of our settings, and is none.
+pub fn unknown_variables(names: impl Iterator<Item = OsString>) -> impl Iterator<Item = String> {
+    let letters = |name: &str| name.replace(['_', '-'], "").to_ascii_uppercase();
+    let is_setting =
+        |name: &str| (name.strip_prefix(PREFIX)).is_some_and(|it| SETTINGS.contains(&it));
+    names
+        .map(|name| name.to_string_lossy().into_owned())
+        .filter(move |name| letters(name).starts_with(&letters(PREFIX)) && !is_setting(name))
+        .map(|name| format!("{name} is not a setting, and is ignored; see sd-healthcheck --help"))
 }
 
 impl Config {
@@ -77,6 +101,7 @@ impl Config {
                 .into_iter()
                 .filter(names_us)
                 .collect(),
+            warnings: env.ineffective(timeout, watch.is_some()),
         })
     }
 
@@ -196,6 +221,37 @@ impl Environment<'_> {
             timeout,
             timeout_setting,
         }))
+    }
+
+    fn ineffective(&self, limit: Duration, has_watchdog: bool) -> Vec<String> {
+        let is_set = |setting: &&str| self.get(&format!("{PREFIX}{setting}")).is_some();
+        let mut for_watchdog = vec!["INTERVAL"];
+        if ["READY_CMD", "READY_PROBE"].iter().any(is_set) {
+            for_watchdog.extend(["CMD", "PROBE"]);
+        }
+        let mut warnings: Vec<_> = (for_watchdog.into_iter())
+            .filter(|setting| !has_watchdog && is_set(setting))
+            .map(|setting| {
+                format!("{PREFIX}{setting} has no effect without a watchdog; set WatchdogSec= in the unit")
+            })
+            .collect();
+        for name in ["PROBE", "READY_PROBE"].map(|setting| format!("{PREFIX}{setting}")) {
+            let Ok(Some(probe)) = self.parse(&name, Probe::parse) else {
+                continue;
+            };
+            if probe.wait.is_some() {
+                warnings.push(format!(
+                    "--wait has no effect in {name}; TimeoutStartSec= sets the wait"
+                ));
+            }
+            if probe.timeout.is_some_and(|timeout| timeout > limit) {
+                let limit = duration::format(limit);
+                warnings.push(format!(
+                    "--timeout has no effect in {name}, as a check may take only {limit}; set {PREFIX}TIMEOUT"
+                ));
+            }
+        }
+        warnings
     }
 
     fn sockets(&self) -> Result<u16, String> {

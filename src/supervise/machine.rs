@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use libc::c_int;
+use log::Level;
 
 use super::pace::{self, SHORTEST_PAUSE, Watch};
 use crate::notify::send::{self, Message, Watchdog};
@@ -16,8 +17,6 @@ pub const STOP_SIGNALS: [c_int; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT
 const CONT_FOLLOWS_WITHIN: Duration = Duration::from_secs(1);
 /// With `SendSIGHUP=yes` a HUP comes after the two, and may be read between them.
 const SAME_BURST: Duration = Duration::from_millis(250);
-/// A service that leaves this early, content and unasked, has most likely daemonized.
-const INFANCY: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub struct Rules {
@@ -57,10 +56,12 @@ pub struct Checked {
 pub enum Action {
     SignalMain(Received),
     SignalGroup(Received),
+    /// The group, less the main process.
+    SignalHelpers(Received),
     StartCheck(Role),
     CancelChecks,
     Notify(Message),
-    Log(String),
+    Log(Level, String),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,8 +92,9 @@ pub struct Machine {
     troubles: [Option<Trouble>; 2],
     /// The status that the manager has.
     status: String,
-    born: Instant,
-    last_stop_signal: Option<Instant>,
+    last_stop_signal: Option<(Received, Instant)>,
+    /// Every stop by systemd brings a CONT, whatever `KillSignal=` is.
+    was_asked_to_stop: bool,
 }
 
 impl Machine {
@@ -105,8 +107,8 @@ impl Machine {
             turns,
             troubles: [None, None],
             status: String::new(),
-            born: now,
             last_stop_signal: None,
+            was_asked_to_stop: false,
         }
     }
 
@@ -123,7 +125,7 @@ impl Machine {
             Event::Tick => self.start_due_checks(now),
             Event::Signal(signal) => self.signalled(signal, now),
             Event::Checked(checked) => self.checked(checked, now),
-            Event::ServiceEnded(exit) => self.service_ended(exit, now),
+            Event::ServiceEnded(exit) => self.service_ended(exit),
         }
     }
 
@@ -143,21 +145,27 @@ impl Machine {
     /// that the manager is stopping the unit.
     fn signalled(&mut self, signal: Received, now: Instant) -> Vec<Action> {
         let is_stop = STOP_SIGNALS.contains(&signal.number);
-        let confirms_stop = signal.number == libc::SIGCONT
-            && self
-                .last_stop_signal
-                .is_some_and(|at| now - at < CONT_FOLLOWS_WITHIN);
+        let is_cont = signal.number == libc::SIGCONT;
+        let confirmed = (self.last_stop_signal)
+            .take_if(|(_, at)| is_cont && now - *at < CONT_FOLLOWS_WITHIN)
+            .map(|(stop, _)| stop);
+        let confirms_stop = confirmed.is_some();
+        self.was_asked_to_stop |= is_stop || is_cont;
         if is_stop {
-            self.last_stop_signal = Some(now);
+            self.last_stop_signal = Some((signal, now));
         } else if signal.number == self.rules.reload_signal {
             // Under Type=notify-reload the next CONT belongs to this signal.
-            self.last_stop_signal.take_if(|at| now - *at > SAME_BURST);
+            self.last_stop_signal
+                .take_if(|(_, at)| now - *at > SAME_BURST);
         }
-        let mut actions = vec![if (is_stop || confirms_stop) && self.rules.stop_group {
-            Action::SignalGroup(signal)
+        let is_quit = |signal: &Received| signal.number == libc::SIGQUIT;
+        let mut actions = Vec::new();
+        if self.rules.stop_group && (confirms_stop || (is_stop && !is_quit(&signal))) {
+            actions.extend(confirmed.filter(is_quit).map(Action::SignalHelpers));
+            actions.push(Action::SignalGroup(signal));
         } else {
-            Action::SignalMain(signal)
-        }];
+            actions.push(Action::SignalMain(signal));
+        }
 
         match self.phase {
             Phase::Stopping => {}
@@ -218,7 +226,13 @@ impl Machine {
         let feed = self.rules.watch.filter(|_| feeds).map(|_| Watchdog::Feed);
         let mut actions = Vec::from_iter(self.announce(ready, feed));
         if health_changed || became_ready {
-            actions.push(Action::Log(self.status.clone()));
+            // Failures are expected of a service that is still starting.
+            let level = if passed || was_starting {
+                Level::Info
+            } else {
+                Level::Warn
+            };
+            actions.push(Action::Log(level, self.status.clone()));
         }
         actions
     }
@@ -264,20 +278,24 @@ impl Machine {
         for_readiness.into_iter().chain(for_watchdog).min()
     }
 
-    fn service_ended(&self, exit: Exit, now: Instant) -> Vec<Action> {
+    fn service_ended(&self, exit: Exit) -> Vec<Action> {
         let status = match self.trouble() {
             Some(trouble) => format!("The service {exit}; failing {trouble}"),
             None => format!("The service {exit}"),
         };
         let mut actions = vec![
             Action::CancelChecks,
-            Action::Notify(Message::status(status)),
+            Action::Notify(Message::status(status.clone())),
         ];
-        let is_young = matches!(self.phase, Phase::Starting { .. }) || now - self.born < INFANCY;
-        if exit == Exit::SUCCESS && is_young && self.last_stop_signal.is_none() {
+        if self.trouble().is_some() {
+            actions.push(Action::Log(Level::Warn, status));
+        }
+        // Once it has been ready, this may as well be the work of ExecStop=.
+        let is_starting = matches!(self.phase, Phase::Starting { .. });
+        if exit == Exit::SUCCESS && is_starting && !self.was_asked_to_stop {
             let advice = "The service exited with status 0 at its start. It must stay in the foreground: \
                           if it forked into the background, turn off its daemon mode";
-            actions.push(Action::Log(advice.to_owned()));
+            actions.push(Action::Log(Level::Warn, advice.to_owned()));
         }
         actions
     }

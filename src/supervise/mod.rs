@@ -12,16 +12,18 @@ use nix::unistd::Pid;
 use crate::check::{Failure, Outcome, Runner};
 use crate::notify::send::{Message, Notifier};
 use crate::sys::process::{self, Exit};
-use crate::sys::signals::Signals;
+use crate::sys::service::Session;
+use crate::sys::signals::{self, Received, Signals};
 use crate::sys::{clock, output, service, wait};
 use crate::text;
 
 mod config;
 pub mod machine;
 mod pace;
+pub mod pid_file;
 
-pub use config::Config;
 use config::TimedCheck;
+pub use config::{Config, unknown_variables};
 use machine::{Action, Checked, Event, Machine, Role};
 
 /// How soon a message is offered again to a manager that did not take it.
@@ -32,7 +34,9 @@ const COMPLAIN_EVERY: Duration = Duration::from_secs(10 * 60);
 pub fn run(config: Config, command: &[OsString]) -> Result<Exit, String> {
     let rules = config.rules();
     let cannot_start = |error| format!("cannot start: {}", text::os_error(&error));
-    let signals = Signals::catch_all().map_err(cannot_start)?;
+    let mut signals = Signals::catch_all().map_err(cannot_start)?;
+    let session = Session::keeping_the_terminal();
+    signals.skips_terminal = session == Session::Shared;
     let notifier = Notifier::new(config.manager).map_err(cannot_start)?;
 
     // LISTEN_PIDFDID names this process for good, and sd_listen_fds() does without it.
@@ -40,17 +44,24 @@ pub fn run(config: Config, command: &[OsString]) -> Result<Exit, String> {
     service::hide_variables(|name| {
         config::is_private(name) || (has_sockets && name == "LISTEN_PIDFDID")
     });
-    let service = service::spawn(command, |_| {}, signals.inherited, config.pid_variables)?;
+    let service = service::spawn(
+        command,
+        |_| {},
+        session,
+        signals.inherited,
+        config.pid_variables,
+    )?;
     // The sockets are the service's alone, not ours or the checks'.
     service::close_activation_sockets(config.sockets);
     service::hide_variables(|name| has_sockets && name.as_encoded_bytes().starts_with(b"LISTEN_"));
-    output::limit_patience(Duration::ZERO);
+    output::set_write_timeout(Duration::ZERO);
 
     let checks = [config.ordinary].into_iter().chain(config.ready);
     let supervisor = Supervisor {
         machine: Machine::new(rules, Instant::now()),
         lanes: checks.map(Lane::new).collect(),
         service,
+        session,
         signals,
         notifier,
         last_complaint: None,
@@ -84,6 +95,7 @@ struct Supervisor {
     /// By role.
     lanes: Vec<Lane>,
     service: Pid,
+    session: Session,
     signals: Signals,
     notifier: Notifier,
     last_complaint: Option<Instant>,
@@ -105,9 +117,36 @@ impl Supervisor {
                 }
                 self.collect(|runner| runner.reaped(pid, exit));
             }
+            self.follow_job_control();
             self.collect(|runner| runner.poll(Instant::now()));
             self.handle(Event::Tick);
             self.sleep();
+        }
+    }
+
+    /// A shell gets its prompt back only when we stop too.
+    fn follow_job_control(&self) {
+        if self.session == Session::Shared {
+            if let Some(number) = service::suspended_by(self.service) {
+                signals::take_default_action(number);
+            }
+        }
+    }
+
+    fn signal_group(&self, signal: Received) {
+        match self.session {
+            Session::Own => signal.pass_to(process::group(self.service)),
+            // The group holds us too, and maybe our caller.
+            Session::Shared => {
+                self.signal_helpers(signal);
+                signal.pass_to(self.service);
+            }
+        }
+    }
+
+    fn signal_helpers(&self, signal: Received) {
+        for helper in service::helpers(self.service) {
+            signal.pass_to(helper);
         }
     }
 
@@ -154,11 +193,12 @@ impl Supervisor {
         for action in self.machine.handle(event, Instant::now()) {
             match action {
                 Action::SignalMain(signal) => signal.pass_to(self.service),
-                Action::SignalGroup(signal) => signal.pass_to(process::group(self.service)),
+                Action::SignalGroup(signal) => self.signal_group(signal),
+                Action::SignalHelpers(signal) => self.signal_helpers(signal),
                 Action::StartCheck(role) => self.start_check(role),
                 Action::CancelChecks => self.lanes.iter_mut().for_each(|lane| lane.runner.cancel()),
                 Action::Notify(message) => self.notify(message),
-                Action::Log(line) => log::info!("{line}"),
+                Action::Log(level, line) => log::log!(level, "{line}"),
             }
         }
     }

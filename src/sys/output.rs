@@ -14,13 +14,15 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, send};
 use nix::sys::stat::fstat;
 
-static PATIENCE: OnceLock<Duration> = OnceLock::new();
+static WRITE_TIMEOUT: OnceLock<Duration> = OnceLock::new();
 static STALLED: AtomicBool = AtomicBool::new(false);
 
 /// From now on, drops what a reader does not take within this time. By default we wait.
-pub fn limit_patience(patience: Duration) {
-    let _ = PATIENCE.set(patience);
+pub fn set_write_timeout(timeout: Duration) {
+    let _ = WRITE_TIMEOUT.set(timeout);
 }
+
+pub use set_write_timeout as limit_patience;
 
 pub fn print(text: &str) {
     write(io::stdout().as_fd(), text.as_bytes());
@@ -53,11 +55,11 @@ fn write(fd: BorrowedFd, mut bytes: &[u8]) {
 }
 
 fn has_room(fd: BorrowedFd) -> bool {
-    let timeout = match PATIENCE.get() {
+    let timeout = match WRITE_TIMEOUT.get() {
         None => PollTimeout::NONE,
         // A stalled reader costs one wait, not one a line.
         Some(_) if STALLED.load(Ordering::Relaxed) => PollTimeout::ZERO,
-        Some(patience) => PollTimeout::try_from(*patience).unwrap_or(PollTimeout::MAX),
+        Some(timeout) => PollTimeout::try_from(*timeout).unwrap_or(PollTimeout::MAX),
     };
     let ready = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], timeout) == Ok(1);
     STALLED.fetch_or(!ready, Ordering::Relaxed);

@@ -92,6 +92,8 @@ impl Inherited {
 pub struct Signals {
     fd: SignalFd,
     pub inherited: Inherited,
+    /// Leaves out what a terminal sends to our whole process group.
+    pub skips_terminal: bool,
 }
 
 impl Signals {
@@ -104,7 +106,11 @@ impl Signals {
         };
         keep_exit_statuses();
         let fd = SignalFd::with_flags(&SigSet::all(), FLAGS)?;
-        Ok(Self { fd, inherited })
+        Ok(Self {
+            fd,
+            inherited,
+            skips_terminal: false,
+        })
     }
 
     /// The next signal from outside, without waiting.
@@ -112,14 +118,20 @@ impl Signals {
         loop {
             let info = self.fd.read_signal().ok()??;
             let number = info.ssi_signo as c_int;
-            let about_us = match number {
+            let is_skipped = match number {
                 // From the kernel, these are about our own children and our own CPU limit.
                 libc::SIGCHLD | libc::SIGXCPU => info.ssi_code > 0,
                 // The kernel raises these in our name when a write of ours fails.
                 libc::SIGPIPE | libc::SIGXFSZ => info.ssi_pid == std::process::id(),
+                libc::SIGINT
+                | libc::SIGQUIT
+                | libc::SIGWINCH
+                | libc::SIGTSTP
+                | libc::SIGTTIN
+                | libc::SIGTTOU => self.skips_terminal && info.ssi_code == libc::SI_KERNEL,
                 _ => false,
             };
-            if !about_us {
+            if !is_skipped {
                 let value = (info.ssi_code == libc::SI_QUEUE).then_some(info.ssi_ptr as usize);
                 return Some(Received { number, value });
             }
@@ -171,6 +183,12 @@ fn keep_exit_statuses() {
 /// Dies of a signal, without a core of our own. Returns only in PID 1, which is immune.
 pub(super) fn die_of(number: c_int) {
     let _ = nix::sys::prctl::set_dumpable(false);
+    take_default_action(number);
+}
+
+/// Takes a signal's default action. After a job-control signal it returns once we are continued.
+pub fn take_default_action(number: c_int) {
+    let mask = SigSet::thread_get_mask();
     set_ignored(number, false);
     let mut only = *SigSet::empty().as_ref();
     // SAFETY: the set is initialised, and outlives the calls.
@@ -179,6 +197,7 @@ pub(super) fn die_of(number: c_int) {
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, ptr::null_mut());
     }
     send(Pid::this(), number);
+    let _ = mask.and_then(|mask| mask.thread_set_mask());
 }
 
 fn is_ignored(number: c_int) -> bool {

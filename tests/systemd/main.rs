@@ -1,5 +1,7 @@
 //! The wrapper and `sd-notify-test` beside a real systemd. Needs root.
 
+#[path = "../watch/container.rs"]
+mod container;
 #[path = "../puppet/mod.rs"]
 mod puppet;
 #[path = "../support/mod.rs"]
@@ -8,6 +10,7 @@ mod support;
 mod crowd;
 mod daemons;
 mod imitation;
+mod packaged;
 mod rig;
 mod unit_probe;
 mod wrapped;

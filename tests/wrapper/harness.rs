@@ -4,6 +4,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::net::UnixDatagram;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -54,6 +55,12 @@ pub fn plan_with(mut command: Command, variables: &[(&str, &str)]) -> Plan {
             .open(dir.path().join(name))
             .unwrap()
     };
+    // As under systemd, there is no terminal, even if the tests have one.
+    #[allow(unsafe_code)]
+    // SAFETY: setsid is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?));
+    }
     let address = dir.path().join("notify");
     command
         .current_dir(&dir)
@@ -113,9 +120,9 @@ impl Wrapper {
     }
 
     /// The next message, if one comes in time.
-    pub fn receive(&mut self, patience: Duration) -> Option<String> {
+    pub fn receive(&mut self, timeout: Duration) -> Option<String> {
         let mut buffer = [0; 8192];
-        self.socket.set_read_timeout(Some(patience)).unwrap();
+        self.socket.set_read_timeout(Some(timeout)).unwrap();
         let length = self.socket.recv(&mut buffer).ok()?;
         self.heard
             .push(String::from_utf8(buffer[..length].to_vec()).unwrap());

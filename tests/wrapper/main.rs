@@ -10,4 +10,5 @@ mod faults;
 mod harness;
 mod settings;
 mod signals;
+mod terminal;
 mod transparency;

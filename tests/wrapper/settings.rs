@@ -69,6 +69,38 @@ fn settings_at_the_edge_or_untidily_typed_are_taken() {
 }
 
 #[test]
+fn a_setting_that_is_unknown_or_has_no_effect_is_named() {
+    let ready = ("SD_HEALTHCHECK_READY_CMD", "true");
+    for (variables, warning) in [
+        (
+            &[("SD_HEALTHCHECK_INTERVALL", "1s")][..],
+            "_INTERVALL is not a setting",
+        ),
+        (
+            &[("sd_health_check_timeout", "1s")],
+            "sd_health_check_timeout is not",
+        ),
+        (
+            &[(INTERVAL, "1s")],
+            "_INTERVAL has no effect without a watchdog",
+        ),
+        (&[ready], "SD_HEALTHCHECK_CMD has no effect"),
+        (&[(PROBE, "writable:. --wait 1s")], "--wait has no effect"),
+        (
+            &[(PROBE, "writable:. --timeout 1h")],
+            "--timeout has no effect",
+        ),
+    ] {
+        let mut wrapper = plan(variables).puppet("ready");
+        wrapper.expect("READY=1");
+        assert!(wrapper.read("err").contains(warning), "{warning}");
+    }
+    let mut wrapper = plan(&[W_1H, ready, (INTERVAL, "1s")]).puppet("ready");
+    wrapper.expect("READY=1");
+    assert!(!wrapper.read("err").contains("SD_HEALTHCHECK"));
+}
+
+#[test]
 fn a_service_that_cannot_be_executed_is_named() {
     let noisy_check = [(CMD, "echo checked")];
     assert_refused(

@@ -7,7 +7,7 @@ use crate::harness::*;
 
 #[test]
 fn stop_signals_go_to_the_group() {
-    for signal in ["TERM", "INT", "QUIT", "ABRT"] {
+    for signal in ["TERM", "INT", "ABRT"] {
         let mut wrapper = plan(&[]).puppet(&format!(
             "catch:{signal} fork await:{signal} end ready await:{signal}"
         ));
@@ -15,6 +15,25 @@ fn stop_signals_go_to_the_group() {
         wrapper.signal(signal);
         wrapper.await_text("out", &format!("got {signal}\ngot {signal}\n"));
     }
+}
+
+#[test]
+fn quit_reaches_the_helpers_only_in_a_stop() {
+    let mut wrapper = plan(&[]).puppet(
+        "catch:QUIT fork await:QUIT say:helper end ready await:QUIT await:QUIT say:main await:QUIT say:twice",
+    );
+    wrapper.expect("READY=1");
+    wrapper.signal("QUIT");
+    wrapper.await_text("out", "got QUIT");
+    wrapper.listen(300);
+    assert_eq!(wrapper.read("out"), "got QUIT\n");
+
+    wrapper.signal("QUIT");
+    wrapper.signal("CONT");
+    wrapper.await_text("out", "helper");
+    wrapper.await_text("out", "main");
+    wrapper.listen(300);
+    assert!(!wrapper.read("out").contains("twice"));
 }
 
 #[test]

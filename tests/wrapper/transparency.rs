@@ -53,6 +53,21 @@ fn only_a_service_that_daemonizes_is_told_to_stay_in_the_foreground() {
     wrapper.signal("TERM");
     assert_eq!(wrapper.end(), Exit::SUCCESS);
     assert!(!wrapper.read("err").contains("foreground"));
+
+    // ExecStop= asks the service itself, and the wrapper hears nothing of it.
+    let mut wrapper = plan(&[]).puppet("ready await-file:go exit:0");
+    wrapper.expect("READY=1");
+    wrapper.touch("go");
+    assert_eq!(wrapper.end(), Exit::SUCCESS);
+    assert!(!wrapper.read("err").contains("foreground"));
+
+    // KillSignal=WINCH, during the start.
+    let mut wrapper = plan(&[]).puppet("catch:CONT say:up await:CONT exit:0");
+    wrapper.await_text("out", "up");
+    wrapper.signal("WINCH");
+    wrapper.signal("CONT");
+    assert_eq!(wrapper.end(), Exit::SUCCESS);
+    assert!(!wrapper.read("err").contains("foreground"));
 }
 
 #[test]

@@ -10,6 +10,7 @@ const fn ms(count: u64) -> Duration {
 /// A machine with the default settings for W=20s, and a clock.
 struct Bench {
     machine: Machine,
+    began: Instant,
     now: Instant,
     cpu_time: Duration,
 }
@@ -33,6 +34,7 @@ impl Bench {
         );
         Self {
             machine,
+            began: now,
             now,
             cpu_time: Duration::ZERO,
         }
@@ -57,7 +59,7 @@ impl Bench {
 
     fn finish(&mut self, role: Role, passed: bool) -> Message {
         let failure = (!passed).then(|| "no".to_owned());
-        let unix_time = (self.now - self.machine.born).as_secs() as i64;
+        let unix_time = (self.now - self.began).as_secs() as i64;
         said(&self.handle(Event::Checked(Checked {
             role,
             failure,
