@@ -18,7 +18,7 @@ use crate::sys::{signals, wait};
 
 /// Of a check's output we keep the end, which is where the reason usually is.
 const KEPT_OUTPUT: usize = 16 << 10;
-const LONGEST_ANSWER: usize = 4 << 20;
+const LONGEST_ANSWER: usize = 64 << 20;
 /// How long a killed process gets to become a zombie that we can reap.
 const DYING: Duration = Duration::from_millis(200);
 
@@ -93,30 +93,35 @@ impl Command {
 
     /// Runs it, and keeps the end of what it writes to standard output and error.
     pub fn run(&self, deadline: Instant) -> Finished {
-        self.capture(deadline, true, KEPT_OUTPUT)
+        self.run_until(&|| deadline)
     }
 
-    /// Runs it for its standard output.
+    /// Like [`Self::run`], for a deadline that moves. It is asked for again whenever it has come.
+    pub fn run_until(&self, deadline: &dyn Fn() -> Instant) -> Finished {
+        self.capture(deadline, Keep::End)
+    }
+
+    /// Runs it for its standard output, and fails rather than return a part of that.
     pub fn ask(&self, deadline: Instant) -> Finished {
-        self.capture(deadline, false, LONGEST_ANSWER)
+        self.capture(&|| deadline, Keep::Answer)
     }
 
-    fn capture(&self, deadline: Instant, with_errors: bool, limit: usize) -> Finished {
-        let (child, mut tail) = match self.spawn_piped(with_errors, limit) {
+    fn capture(&self, deadline: &dyn Fn() -> Instant, keep: Keep) -> Finished {
+        let (child, mut output) = match self.spawn_piped(keep) {
             Ok(started) => started,
             Err(failure) => return Err(failure).into(),
         };
-        let outcome = attend(&child, &mut tail, deadline);
+        let outcome = attend(&child, &mut output, deadline);
         drop(child);
         // Only what is in the pipe now: a stray process may hold it open for ever.
-        tail.read_some();
+        let rest = output.read_some();
         Finished {
-            outcome,
-            output: tail.into_text(),
+            outcome: outcome.and(rest),
+            output: output.into_text(),
         }
     }
 
-    fn spawn_piped(&self, with_errors: bool, limit: usize) -> Result<(Child, Tail), Failure> {
+    fn spawn_piped(&self, keep: Keep) -> Result<(Child, Output), Failure> {
         if signals::told_to_stop() {
             return Err(Failure::Interrupted);
         }
@@ -135,14 +140,18 @@ impl Command {
                 .as_ref()
                 .map_or(Stream::Null, |file| Stream::To(file.as_fd())),
             pipe,
-            if with_errors { pipe } else { Stream::Null },
+            if keep == Keep::End {
+                pipe
+            } else {
+                Stream::Null
+            },
         ])?;
         Ok((
             child,
-            Tail {
+            Output {
                 pipe: Some(reader.into()),
                 bytes: Vec::new(),
-                limit,
+                keep,
             },
         ))
     }
@@ -173,11 +182,12 @@ fn as_file(input: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-fn attend(child: &Child, tail: &mut Tail, deadline: Instant) -> Outcome {
+fn attend(child: &Child, output: &mut Output, next_deadline: &dyn Fn() -> Instant) -> Outcome {
+    let mut deadline = next_deadline();
     let exited = child.exit_fd().map_err(Failure::trouble)?;
     let failure = loop {
         wait::readable(
-            tail.fd().into_iter().chain([exited.as_fd()]),
+            output.fd().into_iter().chain([exited.as_fd()]),
             Some(deadline),
         );
         if let Some(exit) = child.try_wait() {
@@ -186,10 +196,16 @@ fn attend(child: &Child, tail: &mut Tail, deadline: Instant) -> Outcome {
         if signals::told_to_stop() {
             break Failure::Interrupted;
         }
-        if Instant::now() >= deadline {
-            break Failure::TimedOut;
+        let now = Instant::now();
+        if now >= deadline {
+            deadline = next_deadline();
+            if now >= deadline {
+                break Failure::TimedOut;
+            }
         }
-        tail.read_some();
+        if let Err(failure) = output.read_some() {
+            break failure;
+        }
     };
     child.kill();
     wait::readable([exited.as_fd()], Some(Instant::now() + DYING));
@@ -197,31 +213,88 @@ fn attend(child: &Child, tail: &mut Tail, deadline: Instant) -> Outcome {
     Err(failure)
 }
 
-/// The last `limit` bytes from a pipe.
-struct Tail {
-    pipe: Option<File>,
-    bytes: Vec<u8>,
-    limit: usize,
+#[derive(Clone, Copy, PartialEq)]
+enum Keep {
+    /// The end of standard output and error.
+    End,
+    /// All of standard output.
+    Answer,
 }
 
-impl Tail {
+/// What we keep of a pipe's contents.
+struct Output {
+    pipe: Option<File>,
+    bytes: Vec<u8>,
+    keep: Keep,
+}
+
+impl Output {
     fn fd(&self) -> Option<BorrowedFd<'_>> {
         self.pipe.as_ref().map(AsFd::as_fd)
     }
 
     /// Reads at most a pipeful, so that endless output cannot keep us from the clock.
-    fn read_some(&mut self) {
+    fn read_some(&mut self) -> Outcome {
         const PIPEFUL: u64 = 64 << 10;
-        let Some(pipe) = &self.pipe else { return };
+        let Some(pipe) = &self.pipe else {
+            return Ok(());
+        };
         let read = pipe.take(PIPEFUL).read_to_end(&mut self.bytes);
         if read.is_ok_and(|count| (count as u64) < PIPEFUL) {
             self.pipe = None;
         }
-        self.bytes
-            .drain(..self.bytes.len().saturating_sub(self.limit));
+        if self.keep == Keep::End {
+            self.bytes
+                .drain(..self.bytes.len().saturating_sub(KEPT_OUTPUT));
+        } else if self.bytes.len() > LONGEST_ANSWER {
+            let limit = LONGEST_ANSWER >> 20;
+            return Err(Failure::Trouble(format!(
+                "its answer is longer than the limit of {limit} MiB"
+            )));
+        }
+        Ok(())
     }
 
     fn into_text(self) -> String {
         String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn soon() -> Instant {
+        Instant::now() + Duration::from_secs(60)
+    }
+
+    #[test]
+    fn an_answer_is_whole_or_a_failure() {
+        let long = Command::shell("echo first; head -c 5000000 /dev/zero").ask(soon());
+        assert_eq!((long.outcome, long.output.len()), (Ok(()), 5_000_006));
+        let endless = Command::new("cat", ["/dev/zero"]).ask(soon()).outcome;
+        assert!(matches!(endless, Err(Failure::Trouble(why)) if why.contains("64 MiB")));
+    }
+
+    #[test]
+    fn a_script_behaves_as_under_sh_c() {
+        for script in [
+            r#"echo "$0" $# 'a  b' \$x "\"" é # note"#,
+            "cat <<END\n$((1 + 1))\nEND\nexit 3",
+            "set -e; false; echo not reached",
+            "trap 'echo bye' EXIT; env | grep -c HEALTHBOX_",
+            "kill -TERM $$",
+            "# only a comment",
+        ] {
+            let ours = Command::shell(script).ask(soon());
+            let plain = Command::new("/bin/sh", ["-c", script]).ask(soon());
+            assert_eq!((ours.outcome, ours.output), (plain.outcome, plain.output));
+        }
+    }
+
+    #[test]
+    fn a_script_is_not_on_the_command_line() {
+        let seen = Command::shell("PASSWORD=hunter2 cat /proc/$$/cmdline; :").ask(soon());
+        assert!(seen.output.starts_with("/bin/sh") && !seen.output.contains("hunter2"));
     }
 }

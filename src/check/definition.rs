@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::probe::Probe;
+use super::probe::{Probe, unit};
 use super::{Check, Command, Examine, Outcome};
 use crate::config::{Section, Setting};
 
@@ -18,7 +18,7 @@ pub struct Definition {
 #[derive(Clone)]
 enum Test {
     Command(Command),
-    Probes(Arc<AllOf>),
+    Probes(Arc<[Probe]>),
 }
 
 impl Definition {
@@ -31,7 +31,7 @@ impl Definition {
 
     pub fn probe(probe: Probe) -> Self {
         Self {
-            test: Test::Probes(Arc::new(AllOf(vec![probe]))),
+            test: Test::Probes(Arc::new([probe])),
             lines: Vec::new(),
         }
     }
@@ -39,13 +39,6 @@ impl Definition {
     /// Takes `Probe=` and `Command=`. `None` if there is neither, or if one has a mistake, which
     /// the section then holds.
     pub fn from_section(section: &mut Section) -> Option<Self> {
-        Self::from_section_with(section, Probe::parse)
-    }
-
-    pub fn from_section_with(
-        section: &mut Section,
-        parse_probe: fn(&str) -> Result<Probe, String>,
-    ) -> Option<Self> {
         section.keep_later_of("Probe", "Command");
         let (probes, commands) = (section.take_all("Probe"), section.take_all("Command"));
         if !commands.is_empty() {
@@ -55,19 +48,27 @@ impl Definition {
             });
         }
         let parsed: Vec<_> = (probes.iter())
-            .filter_map(|line| section.parse("Probe", line, parse_probe))
+            .filter_map(|line| section.parse("Probe", line, Probe::parse))
             .collect();
         (!probes.is_empty() && parsed.len() == probes.len()).then(|| Self {
-            test: Test::Probes(Arc::new(AllOf(parsed))),
+            test: Test::Probes(parsed.into()),
             lines: probes,
         })
     }
 
     /// What a [`super::Runner`] takes.
     pub fn check(&self) -> Check {
+        self.check_with_uptime(Duration::ZERO)
+    }
+
+    /// The same, where a `unit:` must also have stayed up for that long.
+    pub fn check_with_uptime(&self, uptime: Duration) -> Check {
         match &self.test {
             Test::Command(command) => Check::Command(command.clone()),
-            Test::Probes(probes) => Check::BuiltIn(Arc::clone(probes) as Arc<dyn Examine>),
+            Test::Probes(probes) => Check::BuiltIn(Arc::new(AllOf {
+                probes: Arc::clone(probes),
+                uptime,
+            })),
         }
     }
 
@@ -75,7 +76,7 @@ impl Definition {
     pub fn probes(&self) -> &[Probe] {
         match &self.test {
             Test::Command(_) => &[],
-            Test::Probes(probes) => &probes.0,
+            Test::Probes(probes) => probes,
         }
     }
 
@@ -106,18 +107,29 @@ pub fn script(commands: &[Setting]) -> String {
 }
 
 /// Tried in order, up to the first that fails.
-struct AllOf(Vec<Probe>);
+struct AllOf {
+    probes: Arc<[Probe]>,
+    uptime: Duration,
+}
 
 impl Examine for AllOf {
     fn examine(&self, deadline: Instant) -> Outcome {
-        if let [only] = &self.0[..] {
-            return only.examine(deadline);
+        let examine = |probe: &Probe, deadline| match probe.unit() {
+            Some(name) => unit::examine_with_uptime(name, self.uptime, deadline),
+            None => probe.examine(deadline),
+        };
+        if let [only] = &self.probes[..] {
+            return examine(only, deadline);
         }
-        (1..).zip(&self.0).try_for_each(|(number, probe)| {
-            let own_deadline = probe.timeout.map(|timeout| Instant::now() + timeout);
-            probe
-                .examine(own_deadline.map_or(deadline, |own| own.min(deadline)))
+        (1..)
+            .zip(self.probes.iter())
+            .try_for_each(|(number, probe)| {
+                let own_deadline = probe.timeout.map(|timeout| Instant::now() + timeout);
+                examine(
+                    probe,
+                    own_deadline.map_or(deadline, |own| own.min(deadline)),
+                )
                 .map_err(|failure| failure.within(format_args!("probe {number}")))
-        })
+            })
     }
 }

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::{Command, Failure};
 
 /// The `Key=value` lines of `systemctl show`.
+#[derive(Default)]
 pub struct Properties(String);
 
 impl Properties {
@@ -46,6 +47,18 @@ pub fn show(unit: Option<&str>, keys: &str, deadline: Instant) -> Result<Propert
     let property = format!("--property={keys}");
     let args: Vec<_> = ["show", &property, "--"].into_iter().chain(unit).collect();
     ask(&args, deadline).map(Properties)
+}
+
+/// The same of two units, in one call.
+pub fn show_both(
+    units: [&str; 2],
+    keys: &str,
+    deadline: Instant,
+) -> Result<[Properties; 2], Failure> {
+    let property = format!("--property={keys}");
+    let answer = ask(&["show", &property, "--", units[0], units[1]], deadline)?;
+    let (first, second) = answer.split_once("\n\n").unwrap_or((&answer, ""));
+    Ok([first, second].map(|lines| Properties(lines.to_owned())))
 }
 
 /// A manager that cannot be asked is our trouble, not a fault of the unit in question.

@@ -4,16 +4,17 @@
 //! Any local user may come to read such a message, so none quotes a value.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use crate::sys::files;
 use crate::text;
 
+mod files;
 mod section;
 mod syntax;
 pub mod value;
 
+pub use files::{file_name, is_leftover, list, list_programs, read};
 pub use section::{Section, Setting};
 use syntax::Line;
 
@@ -46,31 +47,6 @@ pub struct Document {
     sections: BTreeMap<(String, String), Section>,
     /// Those that belong to no section.
     mistakes: Vec<String>,
-}
-
-/// The text of a file, or `None` if there is no such file. A link that leads nowhere is an error,
-/// since somebody meant it to be read.
-pub fn read(path: &Path) -> Option<io::Result<String>> {
-    unless_absent(path, files::read_text(path))
-}
-
-/// The names in a directory, in order, or `None` as for [`read`].
-pub fn list(directory: &Path) -> Option<io::Result<Vec<PathBuf>>> {
-    let listing = fs::read_dir(directory).and_then(|files| {
-        let mut paths = (files.map(|file| Ok(file?.path()))).collect::<io::Result<Vec<_>>>()?;
-        paths.sort();
-        Ok(paths)
-    });
-    unless_absent(directory, listing)
-}
-
-fn unless_absent<T>(path: &Path, result: io::Result<T>) -> Option<io::Result<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => path
-            .is_symlink()
-            .then(|| Err(io::Error::other("it is a link that leads nowhere"))),
-        other => Some(other),
-    }
 }
 
 impl Document {

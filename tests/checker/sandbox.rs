@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::support::{self, BINARY};
 
 const HARMLESS_TOOLS: &str =
-    "sh cat cp grep head iconv mkfifo mv rm sed seq sleep strace tr wc yes";
+    "sh bash cat cp grep head iconv mkfifo mv rm sed seq sleep strace tr wc yes";
 pub const ROOT_ON_EXT4: &str = "1 0 8:1 / / rw - ext4 /dev/vda rw\n";
 pub const STATE: &str = "/var/lib/health-checker/state.json";
 pub const MOTD: &str = "/run/motd.d/health-checker";

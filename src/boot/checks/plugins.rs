@@ -1,15 +1,17 @@
-//! Finding the programs that are called with `check` and `stop`.
+//! Finding the checks that are files: plugins, which are called with `check` and `stop`, and
+//! greenboot's scripts.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::{File, Metadata};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::Duration;
 
-use super::{Item, Origin};
+use super::item::{Item, Origin};
+use crate::boot::config::greenboot;
 use crate::check::{Check, Command};
-use crate::sys::files;
-use crate::text;
+use crate::config;
 
 /// The second is for distributions without `/usr/libexec`.
 const DIRECTORIES: [&str; 3] = [
@@ -18,93 +20,86 @@ const DIRECTORIES: [&str; 3] = [
     "/usr/local/libexec/health-checker",
 ];
 
-/// What editors and package managers leave behind.
-const LEFTOVERS: &str =
-    "bak disabled new old orig pacnew pacorig pacsave rej rpmnew rpmorig rpmsave swp";
+/// greenboot starts its scripts later in the boot than we do, and they count on that.
+const GREENBOOT_WAIT: Duration = Duration::from_secs(10);
 
+/// In the order that they run.
 pub fn find(only: Option<&Path>, mistakes: &mut Vec<String>) -> Vec<Item> {
-    let installed = DIRECTORIES.map(Path::new);
-    let mut directories_seen = HashSet::new();
-    let mut names_seen = HashSet::new();
-    let mut items = Vec::new();
-    for directory in only.as_ref().map_or(&installed[..], std::slice::from_ref) {
-        // One may be a link to another.
-        if directory
-            .canonicalize()
-            .is_ok_and(|real| !directories_seen.insert(real))
-        {
-            continue;
+    let mut items = match only {
+        Some(directory) => plugins(&[directory], mistakes),
+        None => {
+            let mut items = plugins(&DIRECTORIES.map(Path::new), mistakes);
+            items.extend(greenboot_checks("check/required.d", true, mistakes));
+            items.extend(greenboot_checks("check/wanted.d", false, mistakes));
+            items
         }
-        let paths = files::if_present(list(directory)).unwrap_or_else(|error| {
-            mistakes.push(format!(
-                "{}: {}",
-                directory.display(),
-                text::os_error(&error)
-            ));
-            None
-        });
-        for path in paths.into_iter().flatten().filter(|path| is_plugin(path)) {
-            let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-            let name = if names_seen.insert(file_name.to_string()) {
-                file_name
-            } else {
-                path.to_string_lossy()
-            };
-            let check = Check::Command(Command::new(&path, ["check"]));
-            let item = Item::new(&name, Origin::Plugin(path.clone()), Ok(check));
-            items.push(Item {
-                stop: Some(Command::new(&path, ["stop"])),
-                ..item
-            });
+    };
+    // The second script of one name goes by its path.
+    let mut names_seen = HashSet::new();
+    for item in &mut items {
+        if let (false, Some(path)) = (names_seen.insert(item.name.clone()), item.script()) {
+            item.name = path.display().to_string();
         }
     }
     items
 }
 
-fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut names = fs::read_dir(directory)?
-        .map(|file| Ok(file?.file_name()))
-        .collect::<io::Result<Vec<_>>>()?;
-    names.sort();
-    Ok(names.iter().map(|name| directory.join(name)).collect())
+fn plugins(directories: &[&Path], mistakes: &mut Vec<String>) -> Vec<Item> {
+    // One may be a link to another.
+    let mut seen = HashSet::new();
+    (directories.iter())
+        .filter(|directory| {
+            !directory
+                .canonicalize()
+                .is_ok_and(|real| !seen.insert(real))
+        })
+        .flat_map(|directory| config::list_programs(directory, mistakes))
+        .filter(|(path, file)| is_executable(path, file))
+        .map(|(path, _)| {
+            let check = Check::Command(Command::new(&path, ["check"]));
+            Item {
+                stop: Some(Command::new(&path, ["stop"])),
+                wait: Duration::ZERO,
+                ..Item::new(&config::file_name(&path), Origin::Plugin(path), Ok(check))
+            }
+        })
+        .collect()
 }
 
-fn is_plugin(path: &Path) -> bool {
-    let name = path
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-    let is_leftover = name.starts_with(['.', '#'])
-        || name.ends_with('~')
-        || ending.starts_with("dpkg-")
-        || ending.starts_with("ucf-")
-        || LEFTOVERS.split(' ').any(|leftover| leftover == ending);
-    if is_leftover || name.starts_with("readme") {
-        return false;
-    }
-    match fs::metadata(path) {
-        Ok(file) if !file.is_file() => false,
-        Ok(file) if file.permissions().mode() & 0o111 != 0 => true,
-        Ok(_) => {
-            if ending == "sh" || first_line(path).starts_with(b"#!") {
-                log::warn!(
-                    "{} is not run, as it is not executable; chmod +x it",
-                    path.display()
-                );
-            }
-            false
+fn greenboot_checks(folder: &str, required: bool, mistakes: &mut Vec<String>) -> Vec<Item> {
+    let scripts = greenboot::scripts(folder, mistakes).into_iter();
+    let items = scripts.map(|(path, command)| {
+        let name = config::file_name(&path);
+        Item {
+            required,
+            wait: if required {
+                GREENBOOT_WAIT
+            } else {
+                Duration::ZERO
+            },
+            ..Item::new(&name, Origin::Greenboot(path), Ok(Check::Command(command)))
         }
-        Err(error) => {
-            log::warn!("{} is not run: {}", path.display(), text::os_error(&error));
-            false
-        }
+    });
+    items.collect()
+}
+
+/// Warns of a script that is not.
+fn is_executable(path: &Path, file: &Metadata) -> bool {
+    let is_executable = file.permissions().mode() & 0o111 != 0;
+    let is_shell = path
+        .extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("sh"));
+    if !is_executable && (is_shell || first_line(path).starts_with(b"#!")) {
+        log::warn!(
+            "{} is not run, as it is not executable; chmod +x it",
+            path.display()
+        );
     }
+    is_executable
 }
 
 /// Why a script that has failed never had a chance.
-pub fn slip(path: &Path) -> Option<String> {
+pub fn encoding_problem(path: &Path) -> Option<String> {
     let line = first_line(path);
     let problem = if line.starts_with("\u{feff}".as_bytes()) {
         "starts with a byte order mark; save it without one"

@@ -2,107 +2,137 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Clock, Item, Origin, Withheld};
+use super::clock::{Clock, Timer};
+use super::item::{Item, Withheld};
 use crate::boot::records::report::{CheckReport, Grade};
-use crate::check::{Check, Failure, Finished, Runner};
+use crate::check::{Check, Failure, Finished, Outcome, Runner};
 use crate::duration;
-use crate::sys::wait;
+use crate::sys::{signals, wait};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const BOOT_HAS_FAILED: &str = "another check has failed the boot";
+
+/// Why no further attempt was made.
+enum End {
+    Settled,
+    BootHasFailed,
+}
 
 impl Item {
-    pub(super) fn run(&self, clock: &Clock) -> CheckReport {
-        let began = Instant::now();
-        let (grade, reason, output) = match &self.check {
-            Err(Withheld::NeedsRoot) => {
-                (Grade::Skipped, Some("needs root".to_owned()), String::new())
-            }
-            Err(Withheld::BadSettings) => (
-                Grade::Unknown,
-                Some("its settings have a mistake".to_owned()),
-                String::new(),
-            ),
-            Ok(check) => {
-                let Finished { outcome, output } = self.attempt_until_settled(check, clock, began);
-                let (grade, reason) = outcome
-                    .err()
-                    .map(|failure| self.grade(failure, clock, began))
-                    .unzip();
-                (grade.unwrap_or(Grade::Passed), reason, output)
+    pub fn run(&self, clock: &Clock) -> CheckReport {
+        let check = match &self.check {
+            Ok(check) => check,
+            Err(Withheld::NeedsRoot) => return self.report(Grade::Skipped, "needs root".into()),
+            Err(Withheld::BadSettings) => {
+                return self.report(Grade::Unknown, "its settings have a mistake".into());
             }
         };
+        let timer = clock.start(self);
+        if self.needs_other_units_started() {
+            timer.wait_for_other_units();
+        }
+        let (Finished { outcome, output }, end) = self.retry(check, clock, &timer);
+        let elapsed = timer.began.elapsed().as_millis() as u64;
+        let (grade, reason) = match (outcome, end) {
+            (Ok(()), _) => (Grade::Passed, String::new()),
+            (Err(Failure::TimedOut), End::BootHasFailed) => {
+                (Grade::Unknown, format!("cut short, as {BOOT_HAS_FAILED}"))
+            }
+            (Err(failure), End::BootHasFailed) => (
+                Grade::Unknown,
+                format!("{failure}; not tried again, as {BOOT_HAS_FAILED}"),
+            ),
+            (Err(Failure::TimedOut), _) if timer.had_too_little() => (
+                Grade::Unknown,
+                "earlier plugins used up the unit's TimeoutStartSec=".to_owned(),
+            ),
+            (Err(Failure::TimedOut), _) => {
+                let tenths = duration::format(Duration::from_millis(elapsed / 100 * 100));
+                self.grade(&Failure::Unhealthy(format!("timed out after {tenths}")))
+            }
+            (Err(failure), _) => self.grade(&failure),
+        };
+        CheckReport {
+            milliseconds: elapsed,
+            output,
+            ..self.report(grade, reason)
+        }
+    }
+
+    pub fn skip(&self) -> CheckReport {
+        self.report(Grade::Skipped, BOOT_HAS_FAILED.into())
+    }
+
+    fn report(&self, grade: Grade, reason: String) -> CheckReport {
         CheckReport {
             name: self.name.clone(),
             source: self.source(),
             required: self.required,
             result: grade,
-            reason,
-            milliseconds: began.elapsed().as_millis() as u64,
-            output,
+            reason: (grade != Grade::Passed).then_some(reason),
+            milliseconds: 0,
+            output: String::new(),
         }
     }
 
-    fn attempt_until_settled(&self, check: &Check, clock: &Clock, began: Instant) -> Finished {
+    fn retry(&self, check: &Check, clock: &Clock, timer: &Timer) -> (Finished, End) {
         let mut runner = Runner::new(check.clone());
-        // A healthy stock check is over at once, and need not ask systemd for the time-out.
-        let mut deadline = match (self.timeout, self.attempt_timeout) {
-            (None, Some(brief)) if matches!(self.origin, Origin::Stock) => began + brief,
-            _ => clock.deadline(self, began),
-        };
-        if deadline <= began {
-            return Err(Failure::TimedOut).into();
-        }
+        let mut last = Finished::from(Err(Failure::TimedOut));
         let mut pause = FIRST_PAUSE;
-        let mut earlier: Option<Finished> = None;
-        loop {
-            let limit = self
-                .attempt_timeout
-                .map_or(deadline, |brief| deadline.min(Instant::now() + brief));
-            let finished = runner.run(limit);
-            match &finished.outcome {
-                Ok(()) | Err(Failure::Interrupted) => return finished,
+        while !timer.is_up() {
+            let mut finished = match check {
+                Check::Command(command) => command.run_until(&|| timer.next_look()),
+                _ => self.examine(&mut runner, timer).into(),
+            };
+            if finished.outcome == Err(Failure::TimedOut) && timer.is_up() {
                 // The attempt that the deadline cut short says less than the one before it.
-                Err(Failure::TimedOut) if limit == deadline && earlier.is_some() => {
-                    return earlier.unwrap_or(finished);
+                if pause == FIRST_PAUSE {
+                    last = finished;
                 }
-                Err(failure) if self.lasting_slip(failure).is_some() => return finished,
-                Err(_) => {}
+                break;
             }
-            deadline = clock.deadline(self, began);
-            if Instant::now() + pause >= deadline || !clock.may_retry(self, began) {
-                return finished;
+            finished.outcome = finished.outcome.map_err(|failure| self.classify(failure));
+            let may_help = |failure: &Failure| {
+                !matches!(
+                    failure,
+                    Failure::Final(_) | Failure::Invalid(_) | Failure::Interrupted
+                )
+            };
+            if !finished.outcome.as_ref().is_err_and(may_help) || !timer.may_retry() {
+                return (finished, End::Settled);
             }
-            wait::until(Instant::now() + pause);
+            last = finished;
+            if !timer.sleep(pause) {
+                break;
+            }
             pause = LONGEST_PAUSE.min(pause * 2);
-            earlier = Some(finished);
+        }
+        let ran_out_of_own_time = timer.is_up() && !timer.is_cut_short();
+        match clock.boot_has_failed() && !ran_out_of_own_time {
+            true => (last, End::BootHasFailed),
+            false => (last, End::Settled),
         }
     }
 
-    fn grade(&self, failure: Failure, clock: &Clock, began: Instant) -> (Grade, String) {
-        match (
-            self.lasting_slip(&failure).or_else(|| self.typo(&failure)),
-            failure,
-        ) {
-            (Some(slip), _) => (Grade::Unknown, slip),
-            (None, failure @ (Failure::Trouble(_) | Failure::Interrupted)) => {
-                (Grade::Unknown, failure.to_string())
+    /// One attempt at a built-in check.
+    fn examine(&self, runner: &mut Runner, timer: &Timer) -> Outcome {
+        let limit = self.attempt_timeout.into_iter().chain(self.timeout).min();
+        let deadline = Instant::now() + limit.unwrap_or(duration::FOREVER);
+        runner.start(deadline)?;
+        let failure = loop {
+            wait::readable(runner.fd(), Some(deadline.min(timer.next_look())));
+            if let Some(outcome) = runner.poll(Instant::now()) {
+                return outcome;
             }
-            (None, Failure::TimedOut) if clock.left_too_little(self, began) => (
-                Grade::Unknown,
-                "earlier plugins used up the unit's TimeoutStartSec=".to_owned(),
-            ),
-            (None, Failure::TimedOut) => {
-                let tenths = began.elapsed().as_millis() as u64 / 100;
-                (
-                    Grade::Failed,
-                    format!(
-                        "timed out after {}",
-                        duration::format(Duration::from_millis(tenths * 100))
-                    ),
-                )
+            if signals::told_to_stop() {
+                break Failure::Interrupted;
             }
-            (None, failure) => (Grade::Failed, failure.to_string()),
-        }
+            if timer.is_up() {
+                break Failure::TimedOut;
+            }
+        };
+        runner.cancel();
+        Err(failure)
     }
 }

@@ -7,7 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use super::{Clock, Item};
+use super::clock::Clock;
+use super::item::Item;
 use crate::boot::records::report::{CheckReport, Source};
 
 /// Each takes up to three descriptors, of the usual 1024.
@@ -29,10 +30,18 @@ pub fn run(
     let board = Mutex::new((BTreeSet::new(), BTreeMap::new()));
     let lock = || board.lock().unwrap_or_else(PoisonError::into_inner);
 
-    let work = |queue: &[usize], next: &AtomicUsize| {
-        while let Some(&at) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
+    let work = |queue: &[usize], width: usize, next: &AtomicUsize| {
+        let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for (place, at) in places.map_while(|place| Some((place, *queue.get(place)?))) {
             lock().0.insert(at);
-            let report = items[at].run(clock);
+            // The first in each queue start together, however late their threads do.
+            let report = match place >= width && clock.boot_has_failed() {
+                true => items[at].skip(),
+                false => items[at].run(clock),
+            };
+            if items[at].calls_for_recovery(&report) {
+                clock.fail_boot();
+            }
             finished(&items[at].label(), &report);
             let (running, reports) = &mut *lock();
             running.remove(&at);
@@ -47,7 +56,7 @@ pub fn run(
                 let alive = alive.clone();
                 // With fewer threads than we asked for, the others take up the work.
                 let _ = thread::Builder::new().spawn_scoped(scope, move || {
-                    work(queue, next);
+                    work(queue, *width, next);
                     drop(alive);
                 });
             }
@@ -59,6 +68,8 @@ pub fn run(
         }
     });
     // Whatever got no thread at all.
-    queues.iter().for_each(|(queue, _, next)| work(queue, next));
+    queues
+        .iter()
+        .for_each(|(queue, width, next)| work(queue, *width, next));
     std::mem::take(&mut lock().1).into_values().collect()
 }

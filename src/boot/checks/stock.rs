@@ -3,12 +3,13 @@
 //! A false failure rolls a machine back, so each fails only on what the machine's own
 //! configuration, or systemd, calls a fault.
 
-use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
-use super::{Item, Origin, Withheld};
+use super::item::{Item, Origin, Withheld};
 use crate::boot::platform::system;
 use crate::boot::platform::tools;
 use crate::check::{Check, Command, Examine, Failure, Outcome, probe, systemctl};
@@ -30,20 +31,21 @@ struct Stock {
 #[derive(Clone, Copy)]
 enum Method {
     Call(fn(Instant) -> Outcome),
-    Run(&'static str, &'static [&'static str]),
+    /// Is told whether it runs in the unit.
+    Run(fn(bool) -> Command),
 }
 
 const STOCK: [Stock; 6] = [
     Stock {
         name: "tmp",
-        applies: || Path::new("/tmp").exists(),
+        applies: || exists("/tmp"),
         examine: Method::Call(|deadline| usable_directory("/tmp", "tmp.mount", deadline)),
         needs_root: false,
         unit_to_stop: None,
     },
     Stock {
         name: "etc",
-        applies: || Path::new("/etc").exists(),
+        applies: || exists("/etc"),
         examine: Method::Call(|deadline| usable_directory("/etc", "etc.mount", deadline)),
         needs_root: true,
         unit_to_stop: None,
@@ -67,11 +69,7 @@ const STOCK: [Stock; 6] = [
     Stock {
         name: "rpmdb",
         applies: has_rpm_database,
-        // The usual lock file is on the root, which may be read-only.
-        examine: Method::Run(
-            "rpm",
-            &["--define", "_rpmlock_path /run/rpmdb", "--verifydb"],
-        ),
+        examine: Method::Run(verify_rpm_database),
         needs_root: true,
         unit_to_stop: None,
     },
@@ -85,17 +83,19 @@ const STOCK: [Stock; 6] = [
 ];
 
 pub fn is_known(name: &str) -> bool {
-    STOCK.iter().any(|stock| stock.name == name)
+    STOCK
+        .iter()
+        .any(|stock| stock.name.eq_ignore_ascii_case(name))
 }
 
-pub fn applicable() -> impl Iterator<Item = Item> {
+pub fn applicable(in_unit: bool) -> impl Iterator<Item = Item> {
     STOCK
         .into_iter()
         .filter(|stock| (stock.applies)())
-        .map(|stock| {
+        .map(move |stock| {
             let (check, attempt_timeout) = match stock.examine {
                 Method::Call(call) => (Check::BuiltIn(Arc::new(Call(call))), Some(ATTEMPT_TIMEOUT)),
-                Method::Run(program, args) => (Check::Command(Command::new(program, args)), None),
+                Method::Run(command) => (Check::Command(command(in_unit)), None),
             };
             let check = if stock.needs_root && !system::is_root() {
                 Err(Withheld::NeedsRoot)
@@ -121,6 +121,11 @@ impl Examine for Call {
     }
 }
 
+/// Unlike stat(2), this asks nothing of a file system that is mounted there, which may hang.
+fn exists(path: &str) -> bool {
+    !fs::read_link(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
 /// Looking for the file saves a call to systemctl on most machines.
 fn has_unit(name: &str) -> bool {
     let directories = [
@@ -144,16 +149,36 @@ fn has_rpm_database() -> bool {
             .any(is_filled)
 }
 
+/// rpm's usual lock file is on the root, which may be read-only. Started from a login, SELinux
+/// confines rpmdb, and lets it make files in /tmp but not in /run.
+fn verify_rpm_database(in_unit: bool) -> Command {
+    const LOCK_IN_RUN: &str = "_rpmlock_path /run/rpmdb";
+    if in_unit {
+        return Command::new("rpm", ["--define", LOCK_IN_RUN, "--verifydb"]);
+    }
+    let lock = format!("/tmp/.health-checker.{:x}", RandomState::new().hash_one(0));
+    Command::shell(format!(
+        "trap 'rm -f {lock}' EXIT
+        rpm --define '_rpmlock_path {lock}' --verifydb && exit
+        # With a lock, the fault is the database's. Without one, it is that of /tmp.
+        ! test -e {lock} && rpm --define '{LOCK_IN_RUN}' --verifydb"
+    ))
+}
+
 /// Returns whether the unit is enabled. One that is merely not running may be so on purpose.
 fn enabled_unit_is_sound(unit: &str, deadline: Instant) -> Result<bool, Failure> {
-    let state = systemctl::show(Some(unit), "UnitFileState,ActiveState,SubState", deadline)?;
+    let state = systemctl::show(
+        Some(unit),
+        "UnitFileState,ActiveState,SubState,Job",
+        deadline,
+    )?;
     let setting = state.get("UnitFileState");
     if setting == "disabled" || setting.starts_with("masked") {
         return Ok(false);
     }
-    match (state.get("ActiveState"), state.get("SubState")) {
-        ("failed", _) => Err(Failure::Unhealthy(format!("{unit} has failed"))),
-        (_, "auto-restart") => Err(Failure::Unhealthy(format!("{unit} keeps restarting"))),
+    match state.get("ActiveState") {
+        _ if state.awaits_restart() => Err(state.failure(format!("{unit} keeps restarting"))),
+        "failed" => Err(state.failure(format!("{unit} has failed"))),
         _ => Ok(setting.starts_with("enabled")),
     }
 }
@@ -207,18 +232,19 @@ fn is_mounted(point: &Path, mounted: &Mounts, deadline: Instant) -> Outcome {
         || point
             .canonicalize()
             .is_ok_and(|real| mounted.at(real).is_some());
-    // The admin may have masked the unit, or booted with fstab=no.
-    let is_waived = || {
-        let unit = systemctl::show(Some(&point.to_string_lossy()), "LoadState", deadline);
-        unit.is_ok_and(|unit| matches!(unit.get("LoadState"), "masked" | "not-found"))
-    };
-    if is_there || (system::has_systemd() && is_waived()) {
+    if is_there {
         return Ok(());
     }
-    Err(Failure::Unhealthy(format!(
-        "{} is not mounted",
-        point.display()
-    )))
+    let reason = format!("{} is not mounted", point.display());
+    let keys = "LoadState,ActiveState,SubState,Job";
+    match system::has_systemd()
+        .then(|| systemctl::show(Some(&point.to_string_lossy()), keys, deadline))
+    {
+        // The admin may have masked the unit, or booted with fstab=no.
+        Some(Ok(unit)) if matches!(unit.get("LoadState"), "masked" | "not-found") => Ok(()),
+        Some(Ok(unit)) => Err(unit.failure(reason)),
+        _ => Err(Failure::Unhealthy(reason)),
+    }
 }
 
 fn usable_directory(directory: &str, unit: &str, deadline: Instant) -> Outcome {
@@ -227,9 +253,9 @@ fn usable_directory(directory: &str, unit: &str, deadline: Instant) -> Outcome {
     match fstab.at(path) {
         Some(line) if is_required(line) => is_mounted(path, &mounted, deadline)?,
         None if mounted.at(path).is_none() && has_unit(unit) => {
-            if systemctl::show(Some(unit), "ActiveState", deadline)?.get("ActiveState") == "failed"
-            {
-                return Err(Failure::Unhealthy(format!("{unit} has failed")));
+            let state = systemctl::show(Some(unit), "ActiveState,SubState,Job", deadline)?;
+            if state.get("ActiveState") == "failed" {
+                return Err(state.failure(format!("{unit} has failed")));
             }
         }
         _ => {}

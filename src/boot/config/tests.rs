@@ -1,4 +1,5 @@
 use super::*;
+use crate::text;
 
 const CLEAN: &str = r#"[Boot]
 MaxReboots=3
@@ -21,7 +22,7 @@ fn read(files: &[&str]) -> Config {
 }
 
 fn script(config: &Config) -> &str {
-    &config.checks["web"].definition.as_ref().unwrap().text
+    &config.checks[0].definition.as_ref().unwrap().lines[0].text
 }
 
 #[test]
@@ -53,7 +54,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
             (3, Some(LastResort::Stop))
         );
         assert_eq!(script(&config), r#"test "a # b" != 'c ; d' # kept"#);
-        let web = &config.checks["web"];
+        let web = &config.checks[0];
         assert_eq!(
             (web.wait, web.optional),
             (Some(Duration::from_secs(90)), true)
@@ -68,7 +69,7 @@ fn later_files_override_and_an_empty_value_resets() {
         "[Boot]\nMaxReboots=\n[Check web]\nCommand=true",
     ]);
     assert_eq!((config.boot.max_reboots, script(&config)), (8, "true"));
-    assert_eq!(config.checks["web"].wait, Some(Duration::from_secs(9)));
+    assert_eq!(config.checks[0].wait, Some(Duration::from_secs(9)));
     assert!(config.mistakes.is_empty());
 }
 
@@ -86,8 +87,13 @@ fn a_mistake_names_its_place_and_is_held_against_the_right_section() {
             true,
         ),
         (
+            "[Boot]\nMetricsFile=/x # note",
+            "0.conf:2: MetricsFile=",
+            true,
+        ),
+        (
             "MaxReboots=0\nLastResort=stop",
-            "0.conf:1: put [Boot]",
+            "0.conf:1: put a [Section]",
             true,
         ),
         ("[Boot\nMaxReboots=0", "0.conf:1: a section header", true),
@@ -97,11 +103,7 @@ fn a_mistake_names_its_place_and_is_held_against_the_right_section() {
             true,
         ),
         ("[Check a]\nWait=soon", "0.conf:2: Wait=", false),
-        (
-            "[Check a]\nCommand true",
-            "0.conf:2: this is neither",
-            false,
-        ),
+        ("[Check a]\nCommand true", "0.conf:2: this is neither", true),
         (
             "[Check a]\nProbe=tcp://127.0.0.1:1\nCommand=true",
             "0.conf:3: Probe= and Command=",
@@ -110,7 +112,7 @@ fn a_mistake_names_its_place_and_is_held_against_the_right_section() {
         (
             "[Check]\nCommand=true",
             "0.conf:1: write [Check NAME]",
-            false,
+            true,
         ),
     ] {
         let config = read(&[text]);
@@ -124,10 +126,94 @@ fn a_mistake_names_its_place_and_is_held_against_the_right_section() {
 }
 
 #[test]
-fn unknown_words_only_warn() {
-    let config = read(&["[Boot]\nColour=red\n[Chek a]\nWait=soon"]);
-    assert_eq!(config.warnings.len(), 2);
-    assert!(config.mistakes.is_empty());
+fn unknown_words_allow_a_pass_but_no_recovery() {
+    for (text, warning) in [
+        (
+            "[Boot]\nMaxReboot=0",
+            "0.conf:2: unknown key MaxReboot=; this section takes MaxReboots=, ",
+        ),
+        ("[Chek a]\nEnabled=no", "0.conf:1: unknown section [Chek]"),
+        (
+            "[Boot]\nEnabled=no",
+            "0.conf:2: Enabled= belongs under [Check NAME]",
+        ),
+        (
+            "[Check a]\nEnabled=no\nMaxReboots=0",
+            "0.conf:3: MaxReboots= belongs under [Boot]",
+        ),
+    ] {
+        let config = read(&[text]);
+        assert!(
+            config.warnings[0].starts_with(warning),
+            "{:?}",
+            config.warnings
+        );
+        assert!(config.mistakes.is_empty() && config.boot.has_mistake);
+    }
+    let config = read(&["[Boot]\nX-Owner=me\n[X-Fleet]\nRing=2"]);
+    assert!(config.warnings.is_empty() && !config.boot.has_mistake);
+}
+
+#[test]
+fn repeated_lines_add_up_within_a_file_until_an_empty_one() {
+    let lines = |files: &[&str]| -> Vec<String> {
+        let hooks = read(files).boot.on_failure.into_iter();
+        hooks.map(|line| line.text).collect()
+    };
+    let two = "[Boot]\nOnFailure=a\n[Check x]\n[Boot]\nOnFailure=b\n";
+    assert_eq!(lines(&[two]), ["a", "b"]);
+    assert_eq!(lines(&[two, "[Boot]\nOnFailure=c"]), ["c"]);
+    assert_eq!(lines(&[&format!("{two}OnFailure=\nOnFailure=d")]), ["d"]);
+}
+
+#[test]
+fn no_message_quotes_a_value() {
+    let keys = BOOT_KEYS.iter().chain(&CHECK_KEYS);
+    let continued = keys.map(|key| format!("{key}=5 \\\nCommand=login hunter2"));
+    let others = [
+        "mysql -phunter2 --host=db",
+        "hunter2==",
+        "[ hunter2 = $x ]",
+        "[Boot hunter2]",
+        "Probe=htp://me:hunter2@db",
+        "Probe=http://me:hunter2@db:port/",
+        "Probe=http://db/ --status hunter2",
+        "Probe=http://db/ --header hunter2",
+        "Probe=http://db/ --password=hunter2",
+        "Probe=tcp://db:1 --send 'hunter2\\q'",
+    ];
+    for line in continued.chain(others.map(String::from)) {
+        let config = read(&[&format!("[Boot]\n{line}"), &format!("[Check a]\n{line}")]);
+        let said = [config.mistakes, config.warnings].concat().join("\n");
+        assert!(
+            !said.is_empty() && !said.contains("hunter2"),
+            "{line}: {said}"
+        );
+    }
+}
+
+#[test]
+fn greenboots_settings_are_read_as_bash_would() {
+    for text in [
+        "GREENBOOT_MAX_BOOT_ATTEMPTS=5\nDISABLED_HEALTHCHECKS=(\"a.sh\" \"b c\")",
+        "export GREENBOOT_MAX_BOOT_ATTEMPTS='5' # five\r\nDISABLED_HEALTHCHECKS=(\r\n\ta.sh # (why)\r\n#x.sh\r\n 'b c'\r\n)\r\n",
+        "DISABLED_HEALTHCHECKS=(x)\nDISABLED_HEALTHCHECKS=()\nDISABLED_HEALTHCHECKS+=(a.sh, \\\n b\\ c )\nOTHER=$(x)\nGREENBOOT_MAX_BOOT_ATTEMPTS = 5\n## DISABLED_HEALTHCHECKS=(y)",
+    ] {
+        let expected = greenboot::Settings {
+            max_boot_attempts: Some(5),
+            disabled_checks: vec!["a.sh".into(), "b c".into()],
+            problems: Vec::new(),
+        };
+        assert_eq!(greenboot::Settings::parse(text), expected, "{text}");
+    }
+    for text in [
+        "GREENBOOT_MAX_BOOT_ATTEMPTS=many",
+        "DISABLED_HEALTHCHECKS=(a.sh",
+        "DISABLED_HEALTHCHECKS=($NAMES)",
+        "test -e /x && DISABLED_HEALTHCHECKS=(a.sh)",
+    ] {
+        assert_eq!(greenboot::Settings::parse(text).problems.len(), 1, "{text}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::boot::config::Boot as Settings;
+use crate::boot::config::{Boot as Settings, greenboot};
 use crate::boot::platform::tools;
 use crate::boot::records::format;
 use crate::boot::records::report::{Report, Verdict};
@@ -11,21 +11,31 @@ use crate::check::Command;
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn run(report: &Report, settings: &Settings) {
-    let hook = match report.verdict {
-        Verdict::Passed => settings
-            .on_success
-            .as_ref()
-            .map(|script| ("OnSuccess=", script)),
-        Verdict::Failed => settings
-            .on_failure
-            .as_ref()
-            .map(|script| ("OnFailure=", script)),
-        Verdict::None => None,
+    let (key, lines, greenboot_folder) = match report.verdict {
+        Verdict::Passed => ("OnSuccess=", &settings.on_success, "green.d"),
+        Verdict::Failed => ("OnFailure=", &settings.on_failure, "red.d"),
+        Verdict::None => return,
     };
-    if let Some((name, script)) = hook {
-        let command = Command::shell(script).with_input(format::encode(report));
-        if let Err(error) = tools::run_within(name, &command, HOOK_TIMEOUT) {
-            log::warn!("The hook {error}");
+    for line in lines {
+        run_one(
+            key,
+            &Command::shell(&line.text).with_input(format::encode(report)),
+        );
+    }
+
+    let mut mistakes = Vec::new();
+    let scripts = greenboot::scripts(greenboot_folder, &mut mistakes);
+    mistakes.iter().for_each(|mistake| log::warn!("{mistake}"));
+    // Otherwise greenboot runs them itself.
+    if !scripts.is_empty() && !greenboot::is_enabled() {
+        for (path, command) in scripts {
+            run_one(&path.to_string_lossy(), &command);
         }
+    }
+}
+
+fn run_one(name: &str, command: &Command) {
+    if let Err(error) = tools::run_within(name, command, HOOK_TIMEOUT) {
+        log::warn!("The hook {error}");
     }
 }

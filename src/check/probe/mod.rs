@@ -35,7 +35,6 @@ use std::time::{Duration, Instant};
 use super::{Examine, Failure, Outcome};
 use endpoint::Endpoint;
 pub use options::Options;
-pub use unit::NO_SUCH_UNIT;
 pub use writable::writable;
 
 const TARGETS: &str = "start it with http://, https://, grpc://, grpcs://, tcp://, unix:, unit:, \

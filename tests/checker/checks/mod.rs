@@ -2,5 +2,7 @@
 
 mod declared;
 mod faults;
+mod greenboot;
 mod plugins;
 mod stock;
+mod units;

@@ -238,3 +238,16 @@ fn the_last_resort_stops_what_stock_checks_watch() {
         "systemctl stop rebootmgr.service",
     ]);
 }
+
+#[test]
+fn rpmdb_passes_by_hand_wherever_it_may_make_its_lock() {
+    let machine = sandbox!();
+    machine.write("/var/lib/rpm/rpmdb.sqlite", "");
+    // SELinux lets a confined rpmdb write to /tmp alone.
+    for allowed in ["/tmp", "/run"] {
+        let lock = format!(r#"case $2 in *" {allowed}/"*) : >"${{2#* }}" ;; *) exit 1 ;; esac"#);
+        machine.recorder("rpm", &lock);
+        assert_eq!(results(&machine), ["rpmdb=passed"]);
+    }
+    assert_eq!(fs::read_dir(machine.path("/tmp")).unwrap().count(), 0);
+}
