@@ -19,4 +19,6 @@ pub mod logger;
 pub mod sys;
 
 pub mod duration;
+pub mod prometheus;
+pub mod stored;
 pub mod text;

@@ -3,9 +3,9 @@
 use healthbox::boot::loader::entry::{Contents, Entry};
 use healthbox::boot::loader::survey::efi;
 use healthbox::boot::loader::{Kind, Loader, grub, opensuse};
-use healthbox::boot::records::format;
 use healthbox::boot::records::state::State;
 use healthbox::boot::recovery::{Decision, Policy, Recovery};
+use healthbox::stored;
 use healthbox::sys::mounts::Mounts;
 use healthbox::text;
 
@@ -79,11 +79,11 @@ fn state(input: &[u8]) {
             Some(working)
         );
     }
-    let Ok(state) = format::decode::<State>(&text) else {
+    let Ok(state) = stored::decode::<State>(&text) else {
         return;
     };
     assert_eq!(
-        format::decode::<State>(&format::encode(&state)).unwrap(),
+        stored::decode::<State>(&stored::encode(&state)).unwrap(),
         state
     );
     let _ = state.boots.story();

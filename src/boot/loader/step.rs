@@ -8,7 +8,7 @@ use super::opensuse::{self, REBOOTED_FILE, STATE_FILE};
 use super::pin::Note;
 use super::survey::esp;
 use crate::boot::platform::tools;
-use crate::boot::records::format;
+use crate::stored;
 use crate::sys::files::{self, PUBLIC};
 use crate::sys::{clock, mounts::Mounts};
 use crate::text;
@@ -41,7 +41,7 @@ impl Step {
             Self::SetDefault(name) => {
                 tools::run("bootctl", &["set-default", name.as_deref().unwrap_or("")])
             }
-            Self::SetNote(Some(note)) => format::write(&esp::own_file(esp::NOTE)?, note, PUBLIC),
+            Self::SetNote(Some(note)) => stored::write(&esp::own_file(esp::NOTE)?, note, PUBLIC),
             Self::SetNote(None) => files::remove(&esp::own_file(esp::NOTE)?),
             Self::SetDefaultSnapshot(number) => {
                 tools::run("sdbootutil", &["set-default-snapshot", &number.to_string()])

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{Flock, FlockArg};
 use serde::{Deserialize, Serialize};
 
-use crate::boot::records::format;
 use crate::boot::records::history::History;
 use crate::boot::records::report::Report;
 use crate::boot::recovery::Memory;
+use crate::stored;
 use crate::sys::files::{self, PRIVATE, PUBLIC};
 use crate::sys::mounts::{Mount, Mounts};
 use crate::text;
@@ -60,7 +60,7 @@ impl Store {
             unreadable: None,
         };
         let path = store.directory.join(STATE);
-        let state = format::read(&path).unwrap_or_else(|error| {
+        let state = stored::read(&path).unwrap_or_else(|error| {
             log::warn!(
                 "Cannot use {}, and leaving it as it is: {}",
                 path.display(),
@@ -99,15 +99,15 @@ impl Store {
     /// Returns whether the next boot will find it.
     pub fn save(&self, state: &State) -> bool {
         let written = self.unreadable.is_none()
-            && publish(&self.directory.join(STATE), &format::encode(state));
+            && publish(&self.directory.join(STATE), &stored::encode(state));
         written && self.is_reliable()
     }
 
     /// Goes to `/run` if the disk will not take it, so that `status` still has this boot.
     pub fn save_report(&self, report: &Report) {
         let write = |directory: &Path| {
-            format::write(&directory.join(PRIVATE_REPORT), report, PRIVATE)?;
-            format::write(&directory.join(REPORT), &report.without_output(), PUBLIC)
+            stored::write(&directory.join(PRIVATE_REPORT), report, PRIVATE)?;
+            stored::write(&directory.join(REPORT), &report.without_output(), PUBLIC)
         };
         let runtime = Path::new(RUNTIME_DIRECTORY);
         if write(&self.directory).is_ok() {
@@ -124,7 +124,7 @@ impl Store {
 
     /// Keeps the checks' output beyond the next report, for the admin who comes after a rollback.
     pub fn save_failure(&self, report: &Report) {
-        let _ = format::write(&self.directory.join(PRIVATE_FAILURE), report, PRIVATE);
+        let _ = stored::write(&self.directory.join(PRIVATE_FAILURE), report, PRIVATE);
     }
 
     /// With the checks' output, if we may read it.
@@ -152,7 +152,7 @@ pub fn publish(path: &Path, contents: &str) -> bool {
 }
 
 fn read_report(path: &Path) -> Option<Report> {
-    format::read(path).unwrap_or_else(|error| {
+    stored::read(path).unwrap_or_else(|error| {
         if error.kind() != io::ErrorKind::PermissionDenied {
             log::warn!("Cannot use {}: {}", path.display(), text::os_error(&error));
         }

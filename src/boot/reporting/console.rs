@@ -8,15 +8,15 @@ use log::Level;
 
 use crate::boot::Mode;
 use crate::boot::checks::Progress;
-use crate::boot::records::format;
 use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
 use crate::boot::reporting::status;
 use crate::logger;
 use crate::notify::send::{self, Message, Notifier};
+use crate::stored;
 use crate::sys::{output, service};
 
 /// A stalled journal must not stall recovery.
-const OUTPUT_PATIENCE: Duration = Duration::from_secs(2);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Console {
     json: bool,
@@ -31,7 +31,7 @@ impl Console {
             logger::use_syslog();
         }
         if mode.judges_boot() {
-            output::limit_patience(OUTPUT_PATIENCE);
+            output::set_write_timeout(WRITE_TIMEOUT);
         }
         let address = env::var_os("NOTIFY_SOCKET").filter(|_| mode.judges_boot());
         let notifier =
@@ -65,7 +65,7 @@ impl Console {
         };
         if self.json {
             log::log!(level, "{line}");
-            output::print(&format::encode(report));
+            output::print(&stored::encode(report));
         } else {
             log::log!(target: logger::RESULT, level, "{line}");
         }

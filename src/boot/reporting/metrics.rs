@@ -1,12 +1,11 @@
 //! `MetricsFile=`, in Prometheus's text format, for node_exporter's textfile collector.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use crate::boot::config::Boot as Settings;
 use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
 use crate::boot::records::state;
+use crate::prometheus::{gauge, labels};
 
 pub fn write(report: &Report, settings: &Settings) {
     if let Some(path) = &settings.metrics_file {
@@ -54,44 +53,38 @@ fn render(report: &Report) -> String {
         })
     });
     [
-        gauge("verdict", "The verdict of the last run.", verdicts),
         gauge(
-            "last_run_timestamp_seconds",
+            "health_checker_verdict",
+            "The verdict of the last run.",
+            verdicts,
+        ),
+        gauge(
+            "health_checker_last_run_timestamp_seconds",
             "When the last run ended.",
             [(String::new(), report.time.to_string())],
         ),
         gauge(
-            "check_passed",
+            "health_checker_check_passed",
             "Whether a check passed.",
             judged().map(|check| (of(check), flag(check.result == Grade::Passed))),
         ),
         gauge(
-            "check_duration_seconds",
+            "health_checker_check_duration_seconds",
             "How long a check took, with its retries.",
             judged().map(|check| (of(check), seconds(check))),
         ),
         gauge(
-            "rolled_back",
+            "health_checker_rolled_back",
             "Whether this boot makes or follows a rollback.",
             [(String::new(), flag(report.rollback.is_some()))],
         ),
         gauge(
-            "rollback_cause",
+            "health_checker_rollback_cause",
             "A check whose failure led to the rollback.",
             causes,
         ),
     ]
     .concat()
-}
-
-/// Samples are labels and a value. The collector refuses a file that has one twice.
-fn gauge(name: &str, help: &str, samples: impl IntoIterator<Item = (String, String)>) -> String {
-    let name = format!("health_checker_{name}");
-    let samples = BTreeMap::from_iter(samples);
-    let header = format!("# HELP {name} {help}\n# TYPE {name} gauge\n");
-    samples.iter().fold(header, |text, (labels, value)| {
-        text + &format!("{name}{labels} {value}\n")
-    })
 }
 
 fn of(check: &CheckReport) -> String {
@@ -107,18 +100,4 @@ fn word(value: impl Serialize) -> String {
     serde_json::to_string(&value)
         .unwrap_or_default()
         .replace('"', "")
-}
-
-fn labels(pairs: &[(&str, &str)]) -> String {
-    let escape = |value: &str| {
-        value
-            .replace('\\', r"\\")
-            .replace('"', "\\\"")
-            .replace('\n', r"\n")
-    };
-    let pairs: Vec<_> = pairs
-        .iter()
-        .map(|(name, value)| format!("{name}=\"{}\"", escape(value)))
-        .collect();
-    format!("{{{}}}", pairs.join(","))
 }

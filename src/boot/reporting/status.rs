@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::boot::records::format;
 use crate::boot::records::history::{Boot, History};
 use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
 use crate::boot::records::state::Store;
+use crate::stored;
 use crate::text;
 
 const SHOWN_BOOTS: usize = 10;
@@ -32,7 +32,7 @@ impl Status {
     }
 
     pub fn json(&self) -> String {
-        format::encode(self)
+        stored::encode(self)
     }
 
     pub fn table(&self, colour: bool) -> String {

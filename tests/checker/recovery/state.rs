@@ -19,12 +19,9 @@ fn format_1_opens_whole_however_it_was_saved() {
         );
     }
     let state: healthbox::boot::records::state::State =
-        healthbox::boot::records::format::decode(FORMAT_1).unwrap();
+        healthbox::stored::decode(FORMAT_1).unwrap();
     assert_eq!(
-        serde_json::from_str::<serde_json::Value>(&healthbox::boot::records::format::encode(
-            &state
-        ))
-        .unwrap(),
+        serde_json::from_str::<serde_json::Value>(&healthbox::stored::encode(&state)).unwrap(),
         stored
     );
 }

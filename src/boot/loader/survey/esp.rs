@@ -11,7 +11,7 @@ use super::efi;
 use crate::boot::loader::bls::{Choices, Menu};
 use crate::boot::loader::entry::{self, Contents, Entry};
 use crate::boot::platform::tools;
-use crate::boot::records::format;
+use crate::stored;
 use crate::sys::files;
 
 /// Where the ESP or the XBOOTLDR partition can be.
@@ -64,7 +64,7 @@ pub fn menu(selected: &str) -> Menu {
         entries,
         names_have_counters,
         choices: choices(),
-        note: find(NOTE).and_then(|path| format::read(&path).ok()?),
+        note: find(NOTE).and_then(|path| stored::read(&path).ok()?),
         retried: find(RETRIED).is_some(),
         tries: tries(),
         has_sdbootutil: tools::is_installed("sdbootutil"),
