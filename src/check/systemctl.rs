@@ -9,6 +9,12 @@ use super::{Command, Failure};
 pub struct Properties(String);
 
 impl Properties {
+    /// One for each unit in what `systemctl show` printed.
+    pub fn list(shown: &str) -> Vec<Self> {
+        let units = shown.split("\n\n");
+        units.map(|lines| Self(lines.to_owned())).collect()
+    }
+
     /// Empty if this version of systemd does not have the property.
     pub fn get(&self, key: &str) -> &str {
         let mut lines = self.0.lines().filter_map(|line| line.split_once('='));
@@ -57,8 +63,8 @@ pub fn show_both(
 ) -> Result<[Properties; 2], Failure> {
     let property = format!("--property={keys}");
     let answer = ask(&["show", &property, "--", units[0], units[1]], deadline)?;
-    let (first, second) = answer.split_once("\n\n").unwrap_or((&answer, ""));
-    Ok([first, second].map(|lines| Properties(lines.to_owned())))
+    let mut shown = Properties::list(&answer).into_iter();
+    Ok(units.map(|_| shown.next().unwrap_or_default()))
 }
 
 /// A manager that cannot be asked is our trouble, not a fault of the unit in question.

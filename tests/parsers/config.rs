@@ -43,8 +43,7 @@ fn config(input: &[u8]) {
         (&unix.boot, &unix.mistakes),
         (&windows.boot, &windows.mistakes)
     );
-    let names = |config: &Config| Vec::from_iter(config.checks.iter().map(|it| it.name.clone()));
-    assert_eq!(names(&unix), names(&windows));
+    assert!(unix.checks.keys().eq(windows.checks.keys()));
 }
 
 fn greenboot(input: &[u8]) {

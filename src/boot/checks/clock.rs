@@ -124,10 +124,11 @@ impl Clock {
 impl Timer<'_> {
     /// When to ask again. It is in the past once the time is up.
     pub fn next_look(&self) -> Instant {
-        let tick = Instant::now() + TICK;
-        if self.is_cut_short() {
-            return self.began;
-        }
+        let tick = match self.clock.failed_at.get() {
+            Some(_) if self.is_cut_short() => return self.began,
+            Some(failed_at) => (*failed_at + AFTER_FAILURE).min(Instant::now() + TICK),
+            None => Instant::now() + TICK,
+        };
         // Healthy checks are over at once, and need not ask systemd for the unit's time-out.
         if self.item.timeout.is_none() && self.clock.started.elapsed() < TICK {
             return tick;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::grade::Standing;
-use crate::boot::config::CheckSettings;
+use crate::boot::config::{CheckSettings, Config};
 use crate::boot::records::report::Source;
 use crate::check::probe::Probe;
 use crate::check::{Check, Command, Definition};
@@ -70,17 +70,17 @@ impl Item {
         }
     }
 
-    /// Whether the section is about this check. One that only adjusts a script may leave out the
-    /// ending of its file name.
-    pub fn is_named_by(&self, settings: &CheckSettings) -> bool {
-        let is_named = |name: &str| name.to_lowercase() == settings.name.to_lowercase();
+    /// The sections that are about this check, the most exact one last. One that only adjusts a
+    /// script may leave out the ending of its file name.
+    pub fn sections<'a>(&self, config: &'a Config) -> Vec<&'a CheckSettings> {
+        let section = |name: &str| config.checks.get(&name.to_lowercase());
         let file_name = self.script().map(|path| config::file_name(path));
-        let stem = (file_name.as_deref())
-            .and_then(|name| name.rsplit_once('.'))
-            .filter(|_| settings.definition.is_none());
-        is_named(&self.name)
-            || file_name.as_deref().is_some_and(is_named)
-            || stem.is_some_and(|(stem, _)| is_named(stem))
+        let by_stem = (file_name.as_deref())
+            .and_then(|name| section(name.rsplit_once('.')?.0))
+            .filter(|settings| settings.definition.is_none());
+        let by_file_name = file_name.as_deref().and_then(section);
+        let sections = [by_stem, by_file_name, section(&self.name)];
+        sections.into_iter().flatten().collect()
     }
 
     pub fn adjust(&mut self, settings: &CheckSettings) {

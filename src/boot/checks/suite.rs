@@ -1,5 +1,7 @@
 //! Which checks this machine has, with the admin's settings applied.
 
+use std::collections::BTreeSet;
+
 use super::grade::Standing;
 use super::item::{Item, Origin};
 use super::{Context, plugins, proven, stock};
@@ -19,25 +21,32 @@ impl Suite {
         let mut items = plugins::find(context.plugin_dir, &mut mistakes);
         items.extend(stock::applicable(context.in_unit));
 
-        // Declared checks join later, so that each section is compared with the others alone.
-        let (mut declared, mut unmatched) = (Vec::new(), Vec::new());
-        for settings in &config.checks {
-            let CheckSettings { name, origin, .. } = settings;
-            if items.iter().any(|item| item.is_named_by(settings)) {
-                continue;
+        let mut unclaimed: BTreeSet<_> = config.checks.keys().cloned().collect();
+        items.retain_mut(|item| {
+            let sections = item.sections(config);
+            for settings in &sections {
+                unclaimed.remove(&settings.name.to_lowercase());
             }
+            let is_wanted = !is_disabled_for_greenboot(item, config)
+                && !sections.iter().any(|settings| settings.disabled);
+            if is_wanted {
+                apply(item, &sections);
+            }
+            is_wanted
+        });
+        let mut unmatched = Vec::new();
+        for settings in unclaimed.iter().map(|key| &config.checks[key]) {
+            let CheckSettings { name, origin, .. } = settings;
             if settings.definition.is_some() || settings.has_mistake {
                 let mut item = Item::declared(name, settings.definition.as_ref());
                 item.adjust(settings);
-                declared.extend((!settings.disabled).then_some(item));
+                items.extend((!settings.disabled).then_some(item));
             } else if !stock::is_known(name) && context.plugin_dir.is_none() {
                 unmatched.push(format!(
                     "{origin}: there is no check named {name}; correct the name, add Probe= or Command=, or remove the section"
                 ));
             }
         }
-        items.retain_mut(|item| apply_settings(item, config));
-        items.append(&mut declared);
 
         for item in &mut items {
             item.standing = match proven::has_passed(item, context.proven) {
@@ -54,16 +63,12 @@ impl Suite {
     }
 }
 
-/// Returns whether the check is still wanted.
-fn apply_settings(item: &mut Item, config: &Config) -> bool {
-    let sections: Vec<_> = (config.checks.iter())
-        .filter(|settings| item.is_named_by(settings))
-        .collect();
-    let is_disabled_for_greenboot = matches!(&item.origin, Origin::Greenboot(path)
-        if config.disabled_greenboot_checks.contains(&config::file_name(path)));
-    if is_disabled_for_greenboot || sections.iter().any(|settings| settings.disabled) {
-        return false;
-    }
+fn is_disabled_for_greenboot(item: &Item, config: &Config) -> bool {
+    matches!(&item.origin, Origin::Greenboot(path)
+        if config.disabled_greenboot_checks.contains(&config::file_name(path)))
+}
+
+fn apply(item: &mut Item, sections: &[&CheckSettings]) {
     if let Some(settings) = sections.iter().find(|it| it.definition.is_some()) {
         let kind = item.script().map_or("stock check", |_| "plugin");
         log::warn!(
@@ -77,5 +82,4 @@ fn apply_settings(item: &mut Item, config: &Config) -> bool {
         };
     }
     sections.iter().for_each(|settings| item.adjust(settings));
-    true
 }

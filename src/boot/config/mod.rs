@@ -28,7 +28,8 @@ const CHECK_KEYS: [&str; 6] = ["Probe", "Command", "Wait", "Timeout", "Required"
 
 pub struct Config {
     pub boot: Boot,
-    pub checks: Vec<CheckSettings>,
+    /// By name in lower case.
+    pub checks: BTreeMap<String, CheckSettings>,
     /// The file names in greenboot's `DISABLED_HEALTHCHECKS`.
     pub disabled_greenboot_checks: Vec<String>,
     /// Each names its file and line. With one of these, there is no pass.
@@ -107,7 +108,7 @@ impl Config {
         let mut section = document.take("Boot");
         let mut config = Self {
             boot: Boot::from(&mut section),
-            checks: Vec::new(),
+            checks: BTreeMap::new(),
             disabled_greenboot_checks: Vec::new(),
             mistakes: Vec::new(),
             warnings: Vec::new(),
@@ -140,7 +141,7 @@ impl Config {
             (false, false) => self.mistakes.extend(own),
         }
         self.add(problems);
-        self.checks.push(check);
+        self.checks.insert(check.name.to_lowercase(), check);
     }
 }
 

@@ -22,7 +22,7 @@ fn read(files: &[&str]) -> Config {
 }
 
 fn script(config: &Config) -> &str {
-    &config.checks[0].definition.as_ref().unwrap().lines[0].text
+    &config.checks["web"].definition.as_ref().unwrap().lines[0].text
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
             (3, Some(LastResort::Stop))
         );
         assert_eq!(script(&config), r#"test "a # b" != 'c ; d' # kept"#);
-        let web = &config.checks[0];
+        let web = &config.checks["web"];
         assert_eq!(
             (web.wait, web.optional),
             (Some(Duration::from_secs(90)), true)
@@ -69,7 +69,7 @@ fn later_files_override_and_an_empty_value_resets() {
         "[Boot]\nMaxReboots=\n[Check web]\nCommand=true",
     ]);
     assert_eq!((config.boot.max_reboots, script(&config)), (8, "true"));
-    assert_eq!(config.checks[0].wait, Some(Duration::from_secs(9)));
+    assert_eq!(config.checks["web"].wait, Some(Duration::from_secs(9)));
     assert!(config.mistakes.is_empty());
 }
 
