@@ -1,13 +1,19 @@
-//! `health-checker` with many checks. It only ever makes dry runs, in our own mount namespace.
+//! `health-checker` with many checks, in dry runs, and the time to a boot's verdict, in the tests'
+//! sandbox with its stand-in tools.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
-use crate::measure::{race, table};
+use crate::measure::{millis, race, table};
 use crate::rig::Rig;
 use crate::support::write_file;
+
+#[path = "../../tests/checker/sandbox.rs"]
+#[allow(dead_code, unused_macros)]
+mod sandbox;
 
 const STOCK_CHECKS: [&str; 6] = ["tmp", "etc", "logind", "mounts", "rpmdb", "rebootmgr"];
 
@@ -15,11 +21,12 @@ const STOCK_CHECKS: [&str; 6] = ["tmp", "etc", "logind", "mounts", "rpmdb", "reb
 pub fn isolate(rig: &Rig) {
     let drop_ins =
         ["/etc", "/usr/lib", "/usr/local/lib"].map(|dir| format!("{dir}/health-checker.conf.d"));
-    for dir in drop_ins
-        .iter()
-        .map(String::as_str)
-        .chain(["/run", "/var/lib", "/sys/firmware"])
-    {
+    for dir in drop_ins.iter().map(String::as_str).chain([
+        "/run",
+        "/var/lib",
+        "/sys/firmware",
+        "/etc/greenboot",
+    ]) {
         if Path::new(dir).exists() {
             rig.run(&format!("mount -n -t tmpfs none {dir}"));
         }
@@ -87,5 +94,48 @@ pub fn at_scale(rig: &Rig) {
     ];
     for (job, cost) in jobs.iter().zip(sleepers.iter().chain(&in_turn)) {
         println!("| {job} | {:.0} | {:.0} |", cost.cpu, cost.wall);
+    }
+    time_to_verdict(rig);
+}
+
+/// From the start of the sandbox to the checker's exit, in a boot that follows a healthy one.
+fn time_to_verdict(rig: &Rig) {
+    const UNIT: &str = "[Check app]\nProbe=unit:app\n";
+    const RETRIED: &str = "[Check other]\nCommand=test ! -e /fake/broken\n";
+    const HUNG: &str = "[Check other]\nCommand=test ! -e /fake/broken || sleep 600\n";
+    table(
+        "health-checker, time to a failed verdict",
+        &["Boot", "Wall, ms"],
+    );
+    for (boot, settings, plugins) in [
+        ("`unit:app` has failed", UNIT.to_owned(), 0),
+        (
+            "The same, and another check is being retried",
+            format!("{UNIT}{RETRIED}"),
+            0,
+        ),
+        (
+            "The same, and another check hangs",
+            format!("{UNIT}{HUNG}"),
+            0,
+        ),
+        ("Ten plugins take 2 s each to fail", String::new(), 10),
+    ] {
+        let mut machine = sandbox::Sandbox::new().expect("namespaces are needed");
+        machine.binary.clone_from(&rig.binary);
+        machine.configure(&format!("[Boot]\nMaxReboots=0\n{settings}"));
+        for number in 0..plugins {
+            let script = "test ! -e /fake/broken || { sleep 2; false; }";
+            machine.plugin(&format!("{number}.sh"), script);
+        }
+        machine.write("/fake/units/app.service", "ActiveState=active\n");
+        machine.run("health-checker --boot").exits(0);
+
+        machine.reboot();
+        machine.write("/fake/broken", "");
+        machine.write("/fake/units/app.service", "ActiveState=failed\n");
+        let began = Instant::now();
+        machine.run("health-checker --boot").exits(1);
+        println!("| {boot} | {:.0} |", millis(began.elapsed()));
     }
 }

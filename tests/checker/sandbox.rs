@@ -23,6 +23,7 @@ pub struct Sandbox {
     /// Shell commands that run outside the chroot, in the root directory.
     mounts: String,
     boots: u32,
+    pub binary: PathBuf,
 }
 
 #[derive(Debug)]
@@ -66,6 +67,7 @@ impl Sandbox {
             root: tempfile::tempdir().unwrap(),
             mounts: String::new(),
             boots: 0,
+            binary: BINARY.into(),
         };
         sandbox.lay_out();
         sandbox.write("/proc/self/mountinfo", ROOT_ON_EXT4);
@@ -233,7 +235,9 @@ impl Sandbox {
         );
         let mut command = unshare();
         command
-            .args(["sh", "-ec", &enter, BINARY, script])
+            .args(["sh", "-ec", &enter])
+            .arg(&self.binary)
+            .arg(script)
             .current_dir(self.root.path());
         let output = command
             .env_clear()
