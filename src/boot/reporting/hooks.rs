@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use crate::boot::config::{Boot as Settings, greenboot};
 use crate::boot::platform::tools;
-use crate::boot::records::format;
 use crate::boot::records::report::{Report, Verdict};
 use crate::check::Command;
+use crate::stored;
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -19,7 +19,7 @@ pub fn run(report: &Report, settings: &Settings) {
     for line in lines {
         run_one(
             key,
-            &Command::shell(&line.text).with_input(format::encode(report)),
+            &Command::shell(&line.text).with_input(stored::encode(report)),
         );
     }
 
