@@ -9,6 +9,12 @@ pub fn decode(bytes: &[u8]) -> String {
         .to_owned()
 }
 
+/// The lines of a file, whether they end in LF, CRLF or CR.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines()
+        .flat_map(|line| line.trim_end_matches('\r').split('\r'))
+}
+
 /// Text that cannot end a line, steer a terminal, or make systemd ignore a `STATUS=`.
 /// It is cut to about `limit` bytes.
 pub fn one_line(text: &str, limit: usize) -> String {

@@ -20,10 +20,7 @@ pub fn parse(text: &str) -> Vec<(usize, Line)> {
     let mut lines = Vec::new();
     let mut unfinished: Option<(usize, String)> = None;
     // The last, empty line ends a continuation that the file left open.
-    let physical = text
-        .lines()
-        .flat_map(|line| line.trim_end_matches('\r').split('\r'))
-        .chain([""]);
+    let physical = crate::text::lines(text).chain([""]);
     for (number, line) in (1..).zip(physical) {
         if line.trim_start().starts_with(['#', ';']) {
             continue;

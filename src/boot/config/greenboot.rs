@@ -75,7 +75,7 @@ impl Settings {
     /// The file is written for bash, but is not run. Other lines are for the scripts to read.
     pub fn parse(contents: &str) -> Self {
         let mut settings = Self::default();
-        let mut lines = (1..).zip(contents.lines().map(str::trim));
+        let mut lines = (1..).zip(text::lines(contents).map(str::trim));
         while let Some((number, line)) = lines.next() {
             let code = line.split('#').next().unwrap_or(line).to_ascii_uppercase();
             let (name, result) = if code.contains(MAX_BOOT_ATTEMPTS) {

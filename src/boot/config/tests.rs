@@ -195,7 +195,7 @@ fn no_message_quotes_a_value() {
 #[test]
 fn greenboots_settings_are_read_as_bash_would() {
     for text in [
-        "GREENBOOT_MAX_BOOT_ATTEMPTS=5\nDISABLED_HEALTHCHECKS=(\"a.sh\" \"b c\")",
+        "GREENBOOT_MAX_BOOT_ATTEMPTS=5\rDISABLED_HEALTHCHECKS=(\"a.sh\" \"b c\")",
         "export GREENBOOT_MAX_BOOT_ATTEMPTS='5' # five\r\nDISABLED_HEALTHCHECKS=(\r\n\ta.sh # (why)\r\n#x.sh\r\n 'b c'\r\n)\r\n",
         "DISABLED_HEALTHCHECKS=(x)\nDISABLED_HEALTHCHECKS=()\nDISABLED_HEALTHCHECKS+=(a.sh, \\\n b\\ c )\nOTHER=$(x)\nGREENBOOT_MAX_BOOT_ATTEMPTS = 5\n## DISABLED_HEALTHCHECKS=(y)",
     ] {
