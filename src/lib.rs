@@ -9,6 +9,7 @@ pub mod manager;
 pub mod supervise;
 
 pub mod check;
+pub mod health;
 pub mod notify;
 
 pub mod cli;

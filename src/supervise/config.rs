@@ -2,15 +2,14 @@
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use libc::c_int;
 
-use super::machine::{Role, Rules, STOP_SIGNALS};
-use super::pace::Watch;
+use super::forward::{Forwarder, STOP_SIGNALS};
+use crate::check::Definition;
 use crate::check::probe::Probe;
-use crate::check::{Check, Command};
+use crate::health::{Pace, Role, Rules};
 use crate::sys::signals;
 use crate::{duration, notify};
 
@@ -33,9 +32,8 @@ pub struct Config {
     pub manager: SocketAddr,
     pub ordinary: TimedCheck,
     pub ready: Option<TimedCheck>,
-    pub watch: Option<Watch>,
-    pub stop_group: bool,
-    pub reload_signal: c_int,
+    pub pace: Option<Pace>,
+    pub forwarder: Forwarder,
     /// How many descriptors socket activation passed in for the service.
     pub sockets: u16,
     /// Variables that name our process, and must name the service's.
@@ -45,7 +43,8 @@ pub struct Config {
 }
 
 pub struct TimedCheck {
-    pub check: Check,
+    variable: String,
+    pub definition: Definition,
     pub timeout: Duration,
     /// The setting that the time-out comes from.
     pub timeout_setting: &'static str,
@@ -73,7 +72,7 @@ pub fn unknown_variables(names: impl Iterator<Item = OsString>) -> impl Iterator
 impl Config {
     pub fn read(lookup: &dyn Fn(&str) -> Option<OsString>, pid: u32) -> Result<Self, String> {
         let env = Environment { lookup, pid };
-        let (timeout, watch) = env.timing()?;
+        let (timeout, pace) = env.timing()?;
         let ordinary = env.check("", timeout)?.ok_or(
             "set SD_HEALTHCHECK_CMD or SD_HEALTHCHECK_PROBE; if the unit does, systemd has dropped it: \
              in Environment=, write % as %%, double all backslashes, and put quotes around the whole assignment",
@@ -81,6 +80,7 @@ impl Config {
         let manager = env.get("NOTIFY_SOCKET").ok_or(
             "NOTIFY_SOCKET is not set; give the unit Type=notify, or try the command under sd-notify-test",
         )?;
+        let ready = env.check("READY_", timeout)?;
         let sockets = env.sockets()?;
         let names_us = |name: &&CStr| {
             env.get(&name.to_string_lossy()).is_some() && env.is_for_us(&name.to_string_lossy())
@@ -89,32 +89,34 @@ impl Config {
             manager: notify::send::parse_address(&manager).map_err(|error| {
                 format!("NOTIFY_SOCKET={manager:?} is no socket address: {error}")
             })?,
+            warnings: ineffective(&env, [Some(&ordinary), ready.as_ref()], pace.is_some()),
             ordinary,
-            ready: env.check("READY_", timeout)?,
-            watch,
-            stop_group: env.is_first_of("SD_HEALTHCHECK_STOP", "group", "main")?,
-            reload_signal: env
-                .parse("SD_HEALTHCHECK_RELOAD_SIGNAL", reload_signal)?
-                .unwrap_or(libc::SIGHUP),
+            ready,
+            pace,
+            forwarder: Forwarder::new(
+                env.is_first_of("SD_HEALTHCHECK_STOP", "group", "main")?,
+                env.parse("SD_HEALTHCHECK_RELOAD_SIGNAL", reload_signal)?
+                    .unwrap_or(libc::SIGHUP),
+            ),
             sockets,
             pid_variables: [c"LISTEN_PID", c"SYSTEMD_EXEC_PID"]
                 .into_iter()
                 .filter(names_us)
                 .collect(),
-            warnings: env.ineffective(timeout, watch.is_some()),
         })
     }
 
     pub fn rules(&self) -> Rules {
         Rules {
-            watch: self.watch,
+            pace: self.pace,
             gate: if self.ready.is_some() {
                 Role::Ready
             } else {
                 Role::Ordinary
             },
-            stop_group: self.stop_group,
-            reload_signal: self.reload_signal,
+            // WatchdogSec= and TimeoutStartSec= are the only thresholds.
+            retries: 1,
+            start_period: None,
         }
     }
 }
@@ -180,7 +182,7 @@ impl Environment<'_> {
         Ok(watchdog.filter(|span| !span.is_zero()))
     }
 
-    fn timing(&self) -> Result<(Duration, Option<Watch>), String> {
+    fn timing(&self) -> Result<(Duration, Option<Pace>), String> {
         let timeout = self.parse("SD_HEALTHCHECK_TIMEOUT", duration::parse_positive)?;
         let interval = self.parse("SD_HEALTHCHECK_INTERVAL", duration::parse_positive)?;
         let Some(watchdog) = self.watchdog()? else {
@@ -196,62 +198,29 @@ impl Environment<'_> {
             ));
         }
         let retry = interval.min(watchdog / 10);
-        Ok((timeout, Some(Watch { interval, retry })))
+        Ok((timeout, Some(Pace { interval, retry })))
     }
 
     fn check(&self, kind: &str, limit: Duration) -> Result<Option<TimedCheck>, String> {
         let [command, probe] = ["CMD", "PROBE"].map(|form| format!("{PREFIX}{kind}{form}"));
-        let (check, own_timeout) = match (self.get(&command), self.parse(&probe, Probe::parse)?) {
+        let (variable, definition) = match (self.get(&command), self.parse(&probe, Probe::parse)?) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => {
                 return Err(format!("{command} and {probe} are both set; keep one"));
             }
-            (Some(script), None) => (Check::Command(Command::shell(script)), None),
-            (None, Some(probe)) => {
-                let timeout = probe.timeout;
-                (Check::BuiltIn(Arc::new(probe)), timeout)
-            }
+            (Some(script), None) => (command, Definition::command(script)),
+            (None, Some(parsed)) => (probe, Definition::probe(parsed)),
         };
-        let (timeout, timeout_setting) = match own_timeout {
+        let (timeout, timeout_setting) = match definition.attempt_timeout(limit) {
             Some(timeout) if timeout < limit => (timeout, "--timeout"),
             _ => (limit, "SD_HEALTHCHECK_TIMEOUT"),
         };
         Ok(Some(TimedCheck {
-            check,
+            variable,
+            definition,
             timeout,
             timeout_setting,
         }))
-    }
-
-    fn ineffective(&self, limit: Duration, has_watchdog: bool) -> Vec<String> {
-        let is_set = |setting: &&str| self.get(&format!("{PREFIX}{setting}")).is_some();
-        let mut for_watchdog = vec!["INTERVAL"];
-        if ["READY_CMD", "READY_PROBE"].iter().any(is_set) {
-            for_watchdog.extend(["CMD", "PROBE"]);
-        }
-        let mut warnings: Vec<_> = (for_watchdog.into_iter())
-            .filter(|setting| !has_watchdog && is_set(setting))
-            .map(|setting| {
-                format!("{PREFIX}{setting} has no effect without a watchdog; set WatchdogSec= in the unit")
-            })
-            .collect();
-        for name in ["PROBE", "READY_PROBE"].map(|setting| format!("{PREFIX}{setting}")) {
-            let Ok(Some(probe)) = self.parse(&name, Probe::parse) else {
-                continue;
-            };
-            if probe.wait.is_some() {
-                warnings.push(format!(
-                    "--wait has no effect in {name}; TimeoutStartSec= sets the wait"
-                ));
-            }
-            if probe.timeout.is_some_and(|timeout| timeout > limit) {
-                let limit = duration::format(limit);
-                warnings.push(format!(
-                    "--timeout has no effect in {name}, as a check may take only {limit}; set {PREFIX}TIMEOUT"
-                ));
-            }
-        }
-        warnings
     }
 
     fn sockets(&self) -> Result<u16, String> {
@@ -272,6 +241,45 @@ impl Environment<'_> {
             count => Ok(count),
         }
     }
+}
+
+fn ineffective(
+    env: &Environment,
+    checks: [Option<&TimedCheck>; 2],
+    has_watchdog: bool,
+) -> Vec<String> {
+    const INTERVAL: &str = "SD_HEALTHCHECK_INTERVAL";
+    let [ordinary, ready] = checks;
+    let for_watchdog = [
+        env.get(INTERVAL).map(|_| INTERVAL),
+        ready.and(ordinary).map(|check| check.variable.as_str()),
+    ];
+    let mut warnings: Vec<_> = (for_watchdog.into_iter().flatten())
+        .filter(|_| !has_watchdog)
+        .map(|name| {
+            format!("{name} has no effect without a watchdog; set WatchdogSec= in the unit")
+        })
+        .collect();
+    for TimedCheck {
+        variable,
+        definition,
+        timeout,
+        ..
+    } in checks.into_iter().flatten()
+    {
+        if definition.wait().is_some() {
+            warnings.push(format!(
+                "--wait has no effect in {variable}; TimeoutStartSec= sets the wait"
+            ));
+        }
+        if definition.attempt_timeout(*timeout) > Some(*timeout) {
+            let limit = duration::format(*timeout);
+            warnings.push(format!(
+                "--timeout has no effect in {variable}, as a check may take only {limit}; set {PREFIX}TIMEOUT"
+            ));
+        }
+    }
+    warnings
 }
 
 fn reload_signal(text: &str) -> Result<c_int, String> {

@@ -3,13 +3,13 @@
 //! The loop sleeps in one place and blocks nowhere else, so nothing can delay a signal.
 
 use std::ffi::OsString;
-use std::mem;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
 use crate::check::{Failure, Outcome, Runner};
+use crate::health::{Checked, Role};
 use crate::notify::send::{Message, Notifier};
 use crate::sys::process::{self, Exit};
 use crate::sys::service::Session;
@@ -18,13 +18,14 @@ use crate::sys::{clock, output, service, wait};
 use crate::text;
 
 mod config;
-pub mod machine;
-mod pace;
+mod forward;
+mod machine;
 pub mod pid_file;
 
 use config::TimedCheck;
 pub use config::{Config, unknown_variables};
-use machine::{Action, Checked, Event, Machine, Role};
+use forward::Target;
+use machine::{Action, Event, Machine};
 
 /// How soon a message is offered again to a manager that did not take it.
 const RESEND: Duration = Duration::from_millis(50);
@@ -58,8 +59,8 @@ pub fn run(config: Config, command: &[OsString]) -> Result<Exit, String> {
 
     let checks = [config.ordinary].into_iter().chain(config.ready);
     let supervisor = Supervisor {
-        machine: Machine::new(rules, Instant::now()),
-        lanes: checks.map(Lane::new).collect(),
+        machine: Machine::new(rules, config.forwarder, Instant::now()),
+        checks: checks.map(TimedRunner::new).collect(),
         service,
         session,
         signals,
@@ -70,16 +71,16 @@ pub fn run(config: Config, command: &[OsString]) -> Result<Exit, String> {
     Ok(supervisor.run())
 }
 
-struct Lane {
+struct TimedRunner {
     runner: Runner,
     timeout: Duration,
     timeout_setting: &'static str,
 }
 
-impl Lane {
+impl TimedRunner {
     fn new(timed: TimedCheck) -> Self {
         Self {
-            runner: Runner::new(timed.check),
+            runner: Runner::new(timed.definition.check()),
             timeout: timed.timeout,
             timeout_setting: timed.timeout_setting,
         }
@@ -93,13 +94,13 @@ impl Lane {
 struct Supervisor {
     machine: Machine,
     /// By role.
-    lanes: Vec<Lane>,
+    checks: Vec<TimedRunner>,
     service: Pid,
     session: Session,
     signals: Signals,
     notifier: Notifier,
     last_complaint: Option<Instant>,
-    /// As of the last check's end.
+    /// As of the last check that readiness hung on, or the reload after it.
     cpu_time: Duration,
 }
 
@@ -108,7 +109,11 @@ impl Supervisor {
         loop {
             // Signals before reaping: until it is reaped, the service's ID cannot be reused.
             while let Some(signal) = self.signals.take() {
+                let was_awaiting = self.machine.monitor().awaits_readiness();
                 self.handle(Event::Signal(signal));
+                if !was_awaiting {
+                    self.cpu_time = clock::cpu_time();
+                }
             }
             while let Some((pid, exit)) = process::reap_any() {
                 if pid == self.service {
@@ -133,20 +138,20 @@ impl Supervisor {
         }
     }
 
-    fn signal_group(&self, signal: Received) {
-        match self.session {
-            Session::Own => signal.pass_to(process::group(self.service)),
-            // The group holds us too, and maybe our caller.
-            Session::Shared => {
-                self.signal_helpers(signal);
-                signal.pass_to(self.service);
+    fn forward(&self, target: Target, signal: Received) {
+        match (target, self.session) {
+            (Target::Main, _) => signal.pass_to(self.service),
+            (Target::Helpers, _) => {
+                for helper in service::helpers(self.service) {
+                    signal.pass_to(helper);
+                }
             }
-        }
-    }
-
-    fn signal_helpers(&self, signal: Received) {
-        for helper in service::helpers(self.service) {
-            signal.pass_to(helper);
+            (Target::Group, Session::Own) => signal.pass_to(process::group(self.service)),
+            // The group holds us too, and maybe our caller.
+            (Target::Group, Session::Shared) => {
+                self.forward(Target::Helpers, signal);
+                self.forward(Target::Main, signal);
+            }
         }
     }
 
@@ -156,10 +161,10 @@ impl Supervisor {
             .flush()
             .is_err()
             .then(|| Instant::now() + RESEND);
-        let runners = self.lanes.iter().map(|lane| &lane.runner);
+        let runners = self.checks.iter().map(|check| &check.runner);
         let deadlines = runners.clone().filter_map(Runner::deadline);
         let until = deadlines
-            .chain(self.machine.next_check())
+            .chain(self.machine.monitor().next_check())
             .chain(resend)
             .min();
         wait::readable(
@@ -170,20 +175,23 @@ impl Supervisor {
 
     fn collect(&mut self, outcome_of: impl Fn(&mut Runner) -> Option<Outcome>) {
         for role in Role::ALL {
-            let lane = self.lanes.get_mut(role as usize);
-            if let Some(outcome) = lane.and_then(|lane| outcome_of(&mut lane.runner)) {
+            let check = self.checks.get_mut(role as usize);
+            if let Some(outcome) = check.and_then(|check| outcome_of(&mut check.runner)) {
                 self.finish_check(role, outcome);
             }
         }
     }
 
     fn finish_check(&mut self, role: Role, outcome: Outcome) {
-        let before = mem::replace(&mut self.cpu_time, clock::cpu_time());
+        let before = self.cpu_time;
+        if self.machine.monitor().awaits_readiness() {
+            self.cpu_time = clock::cpu_time();
+        }
         self.handle(Event::Checked(Checked {
             role,
             failure: outcome
                 .err()
-                .map(|failure| self.lanes[role as usize].explain(failure)),
+                .map(|failure| self.checks[role as usize].explain(failure)),
             cpu_time: self.cpu_time.saturating_sub(before),
             unix_time: clock::unix_time(),
         }));
@@ -192,11 +200,12 @@ impl Supervisor {
     fn handle(&mut self, event: Event) {
         for action in self.machine.handle(event, Instant::now()) {
             match action {
-                Action::SignalMain(signal) => signal.pass_to(self.service),
-                Action::SignalGroup(signal) => self.signal_group(signal),
-                Action::SignalHelpers(signal) => self.signal_helpers(signal),
+                Action::Signal(target, signal) => self.forward(target, signal),
                 Action::StartCheck(role) => self.start_check(role),
-                Action::CancelChecks => self.lanes.iter_mut().for_each(|lane| lane.runner.cancel()),
+                Action::CancelChecks => self
+                    .checks
+                    .iter_mut()
+                    .for_each(|check| check.runner.cancel()),
                 Action::Notify(message) => self.notify(message),
                 Action::Log(level, line) => log::log!(level, "{line}"),
             }
@@ -204,8 +213,8 @@ impl Supervisor {
     }
 
     fn start_check(&mut self, role: Role) {
-        let lane = &mut self.lanes[role as usize];
-        if let Err(failure) = lane.runner.start(Instant::now() + lane.timeout) {
+        let check = &mut self.checks[role as usize];
+        if let Err(failure) = check.runner.start(Instant::now() + check.timeout) {
             self.finish_check(role, Err(failure));
         }
     }

@@ -1,4 +1,6 @@
-use libc::{SIGCONT, SIGHUP, SIGQUIT, SIGTERM, SIGUSR1};
+use std::time::Duration;
+
+use libc::{SIGCONT, SIGHUP, SIGQUIT, SIGTERM, SIGUSR1, c_int};
 
 use super::*;
 use crate::supervise::Config;
@@ -30,6 +32,7 @@ impl Bench {
                 gate,
                 ..config.rules()
             },
+            config.forwarder,
             now,
         );
         Self {
@@ -69,7 +72,7 @@ impl Bench {
     }
 
     fn begin(&mut self) {
-        self.now = self.machine.next_check().unwrap();
+        self.now = self.machine.monitor.next_check().unwrap();
         assert_eq!(
             self.handle(Event::Tick),
             [Action::StartCheck(Role::Ordinary)]
@@ -80,7 +83,7 @@ impl Bench {
     fn check(&mut self, passed: bool) -> Duration {
         self.begin();
         self.finish(Role::Ordinary, passed);
-        self.machine.next_check().unwrap() - self.now
+        self.machine.monitor.next_check().unwrap() - self.now
     }
 }
 
@@ -95,7 +98,7 @@ fn said(actions: &[Action]) -> Message {
 #[test]
 fn a_pass_waits_half_the_watchdog_and_a_failure_a_tenth() {
     let mut bench = Bench::new(Role::Ordinary);
-    assert_eq!(bench.machine.next_check(), Some(bench.now));
+    assert_eq!(bench.machine.monitor.next_check(), Some(bench.now));
     let pauses = [true, true, false, false, true].map(|passed| bench.check(passed));
     assert_eq!(pauses, [10_000, 10_000, 2000, 2000, 10_000].map(ms));
 }
@@ -178,7 +181,8 @@ fn only_a_cont_that_belongs_to_a_stop_signal_stops() {
 fn in_any_order_of_events_the_protocol_holds_and_checks_never_cease() {
     for seed in 0..2000 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut bench = Bench::new(rng.choice(Role::ALL).unwrap());
+        let gate = rng.choice(Role::ALL).unwrap();
+        let mut bench = Bench::new(gate);
         let (mut underway, mut was_ready, mut stopping) = (Vec::new(), false, false);
         for _ in 0..60 {
             bench.now += ms(rng.choice([0, 5, 500, 12_000]).unwrap());
@@ -194,7 +198,8 @@ fn in_any_order_of_events_the_protocol_holds_and_checks_never_cease() {
                     };
                     let actions = bench.handle(Event::Signal(signal));
                     assert!(
-                        [Action::SignalMain(signal), Action::SignalGroup(signal)]
+                        [Target::Main, Target::Group]
+                            .map(|target| Action::Signal(target, signal))
                             .contains(&actions[0])
                     );
                     assert_ne!(said(&actions).watchdog, Some(Watchdog::Feed), "seed {seed}");
@@ -227,13 +232,15 @@ fn in_any_order_of_events_the_protocol_holds_and_checks_never_cease() {
                 was_ready || message.watchdog != Some(Watchdog::Feed),
                 "seed {seed}"
             );
-            let needed = if was_ready {
-                Role::Ordinary
-            } else {
-                bench.machine.rules.gate
-            };
+            let needed = if was_ready { Role::Ordinary } else { gate };
+            let much_later = bench.now + ms(60_000);
+            let is_scheduled = bench
+                .machine
+                .monitor
+                .clone()
+                .begin_if_due(needed, much_later);
             assert!(
-                stopping || !matches!(bench.machine.turns[needed as usize], Turn::Off),
+                stopping || is_scheduled || underway.contains(&needed),
                 "seed {seed}"
             );
         }

@@ -11,9 +11,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_PER_CPU_TIME: u32 = 12;
 const LONGEST_THRIFTY_PAUSE: Duration = Duration::from_secs(15);
 
-/// The pauses when there is a watchdog to feed.
+/// The pauses once a service is ready: after a pass, and after a failure.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Watch {
+pub struct Pace {
     pub interval: Duration,
     pub retry: Duration,
 }
