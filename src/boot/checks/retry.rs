@@ -121,7 +121,8 @@ impl Item {
         let deadline = Instant::now() + limit.unwrap_or(duration::FOREVER);
         runner.start(deadline)?;
         let failure = loop {
-            wait::readable(runner.fd(), Some(deadline.min(timer.next_look())));
+            let next_look = runner.deadline().unwrap_or(deadline).min(timer.next_look());
+            wait::readable(runner.fd(), Some(next_look));
             if let Some(outcome) = runner.poll(Instant::now()) {
                 return outcome;
             }
