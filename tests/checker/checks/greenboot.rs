@@ -73,6 +73,7 @@ fn a_script_that_needs_the_network_is_tried_again() {
         "[[ -e /fake/online ]] || { : >/fake/online; false; }",
     );
     machine.boot(true).exits(0);
+    assert!(machine.has("/fake/online"));
 }
 
 #[test]
