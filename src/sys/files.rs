@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -84,11 +84,20 @@ pub fn remove(path: &Path) -> io::Result<()> {
     sync_parent(path)
 }
 
+/// Whatever the umask, all may list a new directory and only its owner may change it.
 pub fn make_directory(dir: &Path) -> io::Result<()> {
     if dir.is_dir() {
         return Ok(());
     }
-    fs::create_dir_all(dir)?;
+    if let Some(above) = dir.parent().filter(|it| !it.as_os_str().is_empty()) {
+        make_directory(above)?;
+    }
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o755)
+        .create(dir)?;
+    // FAT refuses, and has no modes anyway.
+    let _ = fs::set_permissions(dir, Permissions::from_mode(0o755));
     sync_parent(dir)
 }
 
