@@ -94,6 +94,8 @@ trap : HUP INT TERM
 sh -c 'echo $$ >"$1/cgroup.procs" && shift && exec "$@"' sh "$cgroup" \
     unshare --mount --pid --net --cgroup --ipc --uts --kill-child bash "$0" "$dir" "$root" &
 disown
+# Until it is in the cgroup, cgroup.kill would miss it.
+while [[ -d /proc/$! ]] && ! grep -q 'populated 1' "$cgroup/cgroup.events"; do sleep 0.01; done
 read -r _ || :
 
 echo 1 >"$cgroup/cgroup.kill"
