@@ -15,13 +15,14 @@ docdir = $(datadir)/doc/healthbox
 # kernel-install does not look under /usr/local, which may not even be mounted when systemd plans the boot.
 systemdir = $(if $(filter /usr,$(prefix)),/usr/lib,/etc)
 unitdir = $(systemdir)/systemd/system
+userunitdir = $(systemdir)/systemd/user
 presetdir = $(systemdir)/systemd/system-preset
 kernelinstalldir = $(systemdir)/kernel/install.d
 bashdir = $(datadir)/bash-completion/completions
 fishdir = $(datadir)/fish/vendor_completions.d
 zshdir = $(datadir)/zsh/site-functions
 
-SERVICE_APPLETS := sd-healthcheck health-probe sd-notify-test
+SERVICE_APPLETS := sd-healthcheck health-probe health-watch sd-notify-test
 DATA := install -D -m 644
 
 .PHONY: build test check lint demo test-boot test-stress test-packages bench version clean
@@ -77,10 +78,10 @@ ln -sfn healthbox.fish "$(DESTDIR)$(fishdir)/$1.fish"
 
 endef
 
-# $(call install_caller,FILE,DIR,MODE), for a file that names the health-checker link.
+# $(call install_caller,FILE,DIR,MODE), for a file that names an applet's link.
 define install_caller
 install -D -m $3 -t "$(DESTDIR)$2" $1
-sed -i 's|/usr/sbin/health-checker|$(sbindir)/health-checker|' "$(DESTDIR)$2/$(notdir $1)"
+sed -i 's|/usr/sbin/health-checker|$(sbindir)/health-checker|; s|/usr/bin/health-watch|$(bindir)/health-watch|' "$(DESTDIR)$2/$(notdir $1)"
 endef
 
 install_pages = $(foreach page,$(wildcard $1),\
@@ -89,7 +90,9 @@ install_pages = $(foreach page,$(wildcard $1),\
 install-healthbox:
 	install -D -m 755 "$(BINARY)" "$(DESTDIR)$(bindir)/healthbox"
 	$(foreach applet,$(SERVICE_APPLETS),$(call link_applet,$(applet),$(bindir)))
-	$(call install_pages,man/*.1)
+	$(call install_caller,systemd/health-watch@.service,$(unitdir),644)
+	$(call install_caller,systemd/health-watch@.service,$(userunitdir),644)
+	$(call install_pages,man/*.1 man/health-watch.conf.5)
 	$(DATA) completions/healthbox.bash "$(DESTDIR)$(bashdir)/healthbox"
 	$(DATA) completions/healthbox.fish "$(DESTDIR)$(fishdir)/healthbox.fish"
 	$(DATA) completions/healthbox.zsh "$(DESTDIR)$(zshdir)/_healthbox"
@@ -105,7 +108,7 @@ install-healthbox-boot:
 	for file in health-checker.conf kernel/tries; do \
 		[ -e "$(DESTDIR)/etc/$$file" ] || $(DATA) "etc/$$file" "$(DESTDIR)/etc/$$file" || exit; \
 	done
-	$(call install_pages,man/*.5 man/*.8)
+	$(call install_pages,man/health-checker.conf.5 man/*.8)
 
 dist:
 	scripts/dist $(TARBALL)

@@ -3,7 +3,7 @@
 
 _healthbox() {
     local word=${COMP_WORDS[COMP_CWORD]} applet=${1##*/} first=1 index
-    local applets='sd-healthcheck health-checker health-probe sd-notify-test'
+    local applets='sd-healthcheck health-checker health-probe health-watch sd-notify-test'
     local flags='' valued='' words='' runs_command=''
     if [[ $applet == healthbox ]] && ((COMP_CWORD > 1)) && [[ ${COMP_WORDS[1]} != -* ]]; then
         applet=${COMP_WORDS[1]} first=2
@@ -23,6 +23,10 @@ _healthbox() {
         flags='--insecure'
         valued='--timeout --wait --status --contains --send --header --unix-socket --cacert --cert --key'
         words='http:// https:// grpc:// grpcs:// tcp:// unix: unit: mount: writable:'
+        ;;
+    health-watch)
+        flags='--user --force --json --prometheus' valued='--command --for'
+        words='add remove pause resume status'
         ;;
     sd-notify-test)
         flags='--abstract --json' runs_command=yes
@@ -56,4 +60,4 @@ _healthbox() {
     return 0
 }
 
-complete -o default -F _healthbox healthbox sd-healthcheck health-checker health-probe sd-notify-test
+complete -o default -F _healthbox healthbox sd-healthcheck health-checker health-probe health-watch sd-notify-test

@@ -1,6 +1,6 @@
 # Completions for healthbox and its applets.
 
-for applet in healthbox sd-healthcheck health-checker health-probe sd-notify-test
+for applet in healthbox sd-healthcheck health-checker health-probe health-watch sd-notify-test
     # fish reads this file once under each name.
     complete -c $applet -e
     complete -c $applet -s h -l help -d 'Show the usage'
@@ -9,7 +9,7 @@ end
 
 complete -c healthbox -l list -d 'Name the applets'
 complete -c healthbox -l install -x -a '(__fish_complete_directories)' -d 'Make the links in this directory'
-complete -c healthbox -n __fish_use_subcommand -f -a 'sd-healthcheck health-checker health-probe sd-notify-test'
+complete -c healthbox -n __fish_use_subcommand -f -a 'sd-healthcheck health-checker health-probe health-watch sd-notify-test'
 complete -c healthbox -n 'not __fish_use_subcommand' -f -a '(__fish_complete_subcommand)'
 
 complete -c sd-healthcheck -f -a '(__fish_complete_subcommand)'
@@ -33,6 +33,14 @@ complete -c health-probe -l cert -r -F -d 'Client certificate'
 complete -c health-probe -l key -r -F -d 'Key of the client certificate'
 complete -c health-probe -l insecure -d 'Do not verify the server'
 complete -c health-probe -f -a 'http:// https:// grpc:// grpcs:// tcp:// unix: unit: mount: writable:'
+
+complete -c health-watch -l user -d 'Work on your own units'
+complete -c health-watch -l command -x -d 'Check with this shell command'
+complete -c health-watch -l force -d 'Do not try the check first'
+complete -c health-watch -l for -x -d 'Resume after this long'
+complete -c health-watch -l json -d 'Print the status as JSON'
+complete -c health-watch -l prometheus -d 'Print the status as metrics'
+complete -c health-watch -n __fish_use_subcommand -f -a 'add remove pause resume status'
 
 complete -c sd-notify-test -l watchdog -x -d 'As WatchdogSec='
 complete -c sd-notify-test -l timeout-start -x -d 'As TimeoutStartSec='

@@ -1,4 +1,4 @@
-#compdef healthbox sd-healthcheck health-checker health-probe sd-notify-test
+#compdef healthbox sd-healthcheck health-checker health-probe health-watch sd-notify-test
 
 local applet=$service
 local -a common=('(- *)'{-h,--help}'[show the usage]' '(- *)--version[show the version]')
@@ -14,7 +14,7 @@ healthbox)
   _arguments $common \
     '(- *)--list[name the applets]' \
     '(- *)--install[make the links in this directory]:directory:_directories' \
-    '1:applet:(sd-healthcheck health-checker health-probe sd-notify-test)'
+    '1:applet:(sd-healthcheck health-checker health-probe health-watch sd-notify-test)'
   ;;
 sd-healthcheck)
   _arguments -S -A '-*' $common '*::service:_normal'
@@ -42,6 +42,16 @@ health-probe)
     '--key[key of the client certificate]:file:_files' \
     '--insecure[do not verify the server]' \
     '1:target:{compadd -S "" http:// https:// grpc:// grpcs:// tcp:// unix: unit: mount: writable:}'
+  ;;
+health-watch)
+  _arguments $common \
+    '--user[work on your own units]' \
+    '--command[add: check with this shell command]:command: ' \
+    '--force[add: do not try the check first]' \
+    '--for[pause: resume after this long]:duration: ' \
+    '--json[status: print JSON]' \
+    '--prometheus[status: print metrics]' \
+    '1:verb:(add remove pause resume status)' '*:unit or probe: '
   ;;
 sd-notify-test)
   _arguments -S -A '-*' $common \

@@ -25,11 +25,12 @@ Provides:       systemd-healthcheck = 2
 Obsoletes:      systemd-healthcheck < 2
 
 %description
+health-watch checks any service, and restarts it when it is unhealthy.
 sd-healthcheck runs a service and turns a health check into systemd's
 readiness and watchdog messages. health-probe checks HTTP, gRPC, sockets,
 units and mounts. sd-notify-test tries a Type=notify program without systemd.
 
-This package has no unit, and starts nothing.
+This package enables and starts nothing.
 
 %package boot
 Summary:        Boot health check with automatic rollback
@@ -98,22 +99,29 @@ fi
 %doc %{_docdir}/%{name}
 %{_bindir}/healthbox
 %{_bindir}/health-probe
+%{_bindir}/health-watch
 %{_bindir}/sd-healthcheck
 %{_bindir}/sd-notify-test
+%{_unitdir}/health-watch@.service
+%{_prefix}/lib/systemd/user/health-watch@.service
 %{_mandir}/man1/healthbox.1*
 %{_mandir}/man1/health-probe.1*
+%{_mandir}/man1/health-watch.1*
 %{_mandir}/man1/sd-healthcheck.1*
 %{_mandir}/man1/sd-notify-test.1*
+%{_mandir}/man5/health-watch.conf.5*
 %dir %{_datadir}/bash-completion
 %dir %{_datadir}/bash-completion/completions
 %{_datadir}/bash-completion/completions/healthbox
 %{_datadir}/bash-completion/completions/health-probe
+%{_datadir}/bash-completion/completions/health-watch
 %{_datadir}/bash-completion/completions/sd-healthcheck
 %{_datadir}/bash-completion/completions/sd-notify-test
 %dir %{_datadir}/fish
 %dir %{_datadir}/fish/vendor_completions.d
 %{_datadir}/fish/vendor_completions.d/healthbox.fish
 %{_datadir}/fish/vendor_completions.d/health-probe.fish
+%{_datadir}/fish/vendor_completions.d/health-watch.fish
 %{_datadir}/fish/vendor_completions.d/sd-healthcheck.fish
 %{_datadir}/fish/vendor_completions.d/sd-notify-test.fish
 %dir %{_datadir}/zsh

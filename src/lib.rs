@@ -7,6 +7,7 @@ pub mod applets;
 pub mod boot;
 pub mod manager;
 pub mod supervise;
+pub mod watch;
 
 pub mod check;
 pub mod health;

@@ -20,6 +20,10 @@ const APPLETS: &[Applet] = &[
         main: applets::health_probe::main,
     },
     Applet {
+        name: "health-watch",
+        main: applets::health_watch::main,
+    },
+    Applet {
         name: "sd-healthcheck",
         main: applets::sd_healthcheck::main,
     },

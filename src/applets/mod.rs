@@ -6,6 +6,7 @@ use crate::cli;
 
 pub mod health_checker;
 pub mod health_probe;
+pub mod health_watch;
 pub mod healthbox;
 pub mod sd_healthcheck;
 pub mod sd_notify_test;

@@ -8,9 +8,10 @@ mod support;
 
 use support::{BINARY, applet, text};
 
-const APPLETS: [&str; 4] = [
+const APPLETS: [&str; 5] = [
     "health-checker",
     "health-probe",
+    "health-watch",
     "sd-healthcheck",
     "sd-notify-test",
 ];

@@ -1,0 +1,221 @@
+//! When a watched service is restarted. Pure: results and the time come in, the record changes.
+
+use std::time::{Duration, Instant};
+
+use super::record::{Backoff, KEPT_RESTARTS, Record, Restart};
+use super::settings::Policy;
+use crate::health::{Checked, Monitor, Pace, Role, Rules};
+use crate::text;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60 * 60);
+/// Health has lasted after this many times `Interval=` × `Retries=`: 10 minutes by default.
+const LASTING: u32 = 20;
+
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub instant: Instant,
+    /// The same moment, in a form that can be stored.
+    pub monotonic: Duration,
+    pub unix_time: i64,
+}
+
+/// One run of the service, under one revision of the settings.
+pub struct Run {
+    pub invocation: String,
+    pub revision: String,
+    /// How long ago it became active.
+    pub age: Duration,
+}
+
+pub struct Observation {
+    pub failure: Option<String>,
+    pub could_run: bool,
+    pub cpu_time: Duration,
+    pub is_paused: bool,
+}
+
+/// What the watcher must do after a check, besides publishing the record.
+#[derive(Debug, Default, PartialEq)]
+pub struct Orders {
+    pub log_status: Option<log::Level>,
+    pub on_change: bool,
+    pub restart: bool,
+}
+
+pub struct Machine {
+    pub monitor: Monitor,
+    pub record: Record,
+    policy: Policy,
+    run: Run,
+    /// Failures in a row that are the service's own.
+    failures: u32,
+    /// When this watcher first saw the present health, on the monotonic clock.
+    health_since: Option<Duration>,
+}
+
+impl Machine {
+    pub fn new(policy: Policy, run: Run, mut record: Record, now: Now) -> Self {
+        let has_passed = record.passed_in == run.invocation;
+        let start_period = match has_passed {
+            true => Duration::ZERO,
+            false => policy.start_period.saturating_sub(run.age),
+        };
+        // An unhealthy service stays so through its restarts, until it passes.
+        if !has_passed && record.is_healthy != Some(false) {
+            (record.is_healthy, record.since, record.reason) = (None, now.unix_time, None);
+        }
+        record.not_restarted = None;
+        Self {
+            monitor: monitor(policy, start_period, now),
+            record,
+            policy,
+            run,
+            failures: 0,
+            health_since: None,
+        }
+    }
+
+    /// The machine has slept. Its services need time again, as after a start.
+    pub fn resume(&mut self, now: Now) {
+        self.monitor = monitor(self.policy, self.policy.start_period, now);
+        self.failures = 0;
+    }
+
+    /// In place of a result, for a failure that says nothing about the service.
+    pub fn excuse(&mut self, now: Now) {
+        self.monitor.excuse(Role::Ordinary, now.instant);
+        self.failures = 0;
+    }
+
+    pub fn checked(&mut self, seen: Observation, now: Now) -> Orders {
+        let passed = seen.failure.is_none();
+        let checked = Checked {
+            role: Role::Ordinary,
+            failure: seen.failure.clone(),
+            cpu_time: seen.cpu_time,
+            unix_time: now.unix_time,
+        };
+        let progress = self.monitor.checked(checked, now.instant);
+        self.failures = match progress.counts_as_failure && seen.could_run {
+            true => self.failures.saturating_add(1),
+            false => 0,
+        };
+        self.record.reason = seen.failure;
+        let mut orders = Orders {
+            log_status: progress.news,
+            ..Orders::default()
+        };
+        if !passed && !self.monitor.is_unhealthy() {
+            return orders;
+        }
+
+        if self.record.is_healthy != Some(passed) {
+            // A start that goes well is no change.
+            orders.on_change = !passed || self.record.is_healthy.is_some();
+            self.record.is_healthy = Some(passed);
+            self.record.since = self.monitor.trouble().map_or(now.unix_time, |it| it.since);
+            self.health_since = None;
+        }
+        let health_since = *self.health_since.get_or_insert(now.monotonic);
+        if passed {
+            self.passed(now.monotonic - health_since);
+        } else {
+            let objection = self.objection(seen.is_paused, health_since, now);
+            orders.restart = objection.is_none();
+            self.record.not_restarted = objection;
+        }
+        orders
+    }
+
+    /// Puts a restart on record, before it is asked for.
+    pub fn restarting(&mut self, now: Now) {
+        let restarts = self.record.backoff.map_or(0, |it| it.restarts);
+        self.record.backoff = Some(Backoff {
+            restarts: restarts.saturating_add(1),
+            at: now.monotonic,
+        });
+        let history = &mut self.record.history;
+        history.restart_count += 1;
+        history.restarts.push(Restart {
+            time: now.unix_time,
+            reason: self.record.reason.clone().unwrap_or_default(),
+        });
+        (history.restarts).drain(..history.restarts.len().saturating_sub(KEPT_RESTARTS));
+        self.health_since = None;
+    }
+
+    fn passed(&mut self, healthy_for: Duration) {
+        self.record.not_restarted = None;
+        self.record.passed_in.clone_from(&self.run.invocation);
+        if !self.has_ever_passed() {
+            self.record.history.passed_with = Some(self.run.revision.clone());
+        }
+        if healthy_for
+            >= self
+                .detection_time()
+                .saturating_mul(LASTING)
+                .min(LONGEST_BACKOFF)
+        {
+            self.record.backoff = None;
+        }
+    }
+
+    fn has_ever_passed(&self) -> bool {
+        self.record.history.passed_with.as_ref() == Some(&self.run.revision)
+    }
+
+    fn detection_time(&self) -> Duration {
+        self.policy.interval.saturating_mul(self.policy.retries)
+    }
+
+    /// Why an unhealthy service is not to be restarted now.
+    fn objection(&self, is_paused: bool, unhealthy_since: Duration, now: Now) -> Option<String> {
+        let objection = if !self.policy.restarts {
+            "Action=report"
+        } else if is_paused {
+            "the watch is paused"
+        } else if !self.has_ever_passed() {
+            "the check has never passed"
+        } else if self.failures < self.policy.retries {
+            "the check could not be run, or the failure was excused"
+        } else {
+            let Backoff { restarts, at } = self.record.backoff?;
+            let wait = self
+                .detection_time()
+                .saturating_mul(2_u32.saturating_pow(restarts));
+            let due = unhealthy_since
+                .saturating_add(wait)
+                .min(at.saturating_add(LONGEST_BACKOFF));
+            let left = due
+                .checked_sub(now.monotonic)
+                .filter(|left| !left.is_zero())?;
+            // The same words at each check, or each would be logged.
+            let known = self
+                .record
+                .not_restarted
+                .clone()
+                .filter(|it| it.starts_with(BACKING_OFF));
+            let time = || text::timestamp(now.unix_time + left.as_secs() as i64);
+            return known.or_else(|| Some(format!("{BACKING_OFF} {}", time())));
+        };
+        Some(objection.to_owned())
+    }
+}
+
+const BACKING_OFF: &str = "the last restart did not help for long; the next is due at";
+
+fn monitor(policy: Policy, start_period: Duration, now: Now) -> Monitor {
+    let rules = Rules {
+        pace: Some(Pace {
+            interval: policy.interval,
+            retry: policy.interval,
+        }),
+        gate: Role::Ordinary,
+        retries: policy.retries,
+        start_period: Some(start_period),
+    };
+    Monitor::new(rules, now.instant)
+}
+
+#[cfg(test)]
+mod tests;
