@@ -21,6 +21,8 @@ kernelinstalldir = $(systemdir)/kernel/install.d
 bashdir = $(datadir)/bash-completion/completions
 fishdir = $(datadir)/fish/vendor_completions.d
 zshdir = $(datadir)/zsh/site-functions
+# Whose kernel and initrd hooks to install: debian, arch or suse. Fedora and EL need none of their own.
+family = $(firstword $(filter debian arch suse,$(shell . /etc/os-release && echo $$ID $$ID_LIKE)))
 
 SERVICE_APPLETS := sd-healthcheck health-probe health-watch sd-notify-test
 DATA := install -D -m 644
@@ -99,7 +101,7 @@ install-healthbox:
 	$(DATA) -t "$(DESTDIR)$(docdir)/examples" systemd/example.service
 
 # The configuration is read from /etc whatever the prefix, and is never overwritten.
-install-healthbox-boot:
+install-healthbox-boot: install-hooks
 	$(call link_applet,health-checker,$(sbindir))
 	$(call install_caller,systemd/health-checker.service,$(unitdir),644)
 	$(DATA) -t "$(DESTDIR)$(presetdir)" systemd/99-healthbox.preset
@@ -109,6 +111,40 @@ install-healthbox-boot:
 		[ -e "$(DESTDIR)/etc/$$file" ] || $(DATA) "etc/$$file" "$(DESTDIR)/etc/$$file" || exit; \
 	done
 	$(call install_pages,man/health-checker.conf.5 man/*.8)
+
+# $(call install_hook,FILE,PATH)
+define install_hook
+install -D -m $(if $(shell test -x $1 && echo yes),755,644) $1 "$(DESTDIR)$2"
+sed -i 's|/usr/sbin/health-checker|$(sbindir)/health-checker|' "$(DESTDIR)$2"
+endef
+
+# $(call install_wanted,UNIT,TARGET), for a unit that its own conditions turn on and off.
+define install_wanted
+$(call install_hook,$1,/usr/lib/systemd/system/$(notdir $1))
+install -d "$(DESTDIR)/usr/lib/systemd/system/$2.wants"
+ln -sfn ../$(notdir $1) "$(DESTDIR)/usr/lib/systemd/system/$2.wants/$(notdir $1)"
+endef
+
+# Other programs look for these in fixed places, so the prefix does not apply.
+.PHONY: install-hooks
+install-hooks:
+	$(call install_hook,scripts/before-removal,/usr/lib/healthbox/before-removal)
+	$(call install_hook,early-boot/reboot-if-stuck,/usr/lib/healthbox/reboot-if-stuck)
+	$(call install_wanted,early-boot/health-checker-stuck.service,emergency.target)
+	$(call install_wanted,early-boot/health-checker-disarm.service,multi-user.target)
+	$(call install_hook,early-boot/dracut/module-setup.sh,/usr/lib/dracut/modules.d/50health-checker/module-setup.sh)
+ifeq ($(family),debian)
+	$(call install_hook,early-boot/kernel-hook,/etc/kernel/postinst.d/zzz-health-checker)
+	$(call install_hook,early-boot/kernel-hook,/etc/kernel/postrm.d/zzz-health-checker)
+	$(call install_hook,early-boot/kernel-hook,/etc/initramfs/post-update.d/zzz-health-checker)
+else ifeq ($(family),arch)
+	$(call install_hook,early-boot/mkinitcpio/install,/usr/lib/initcpio/install/health-checker)
+	$(call install_hook,early-boot/mkinitcpio/hook,/usr/lib/initcpio/hooks/health-checker)
+	$(call install_hook,early-boot/mkinitcpio/health-checker.conf,/etc/mkinitcpio.conf.d/health-checker.conf)
+	$(call install_hook,early-boot/pacman.hook,/usr/share/libalpm/hooks/zzz-health-checker.hook)
+else ifeq ($(family),suse)
+	$(call install_hook,early-boot/grub-snapshots,/etc/grub.d/83_health_checker)
+endif
 
 dist:
 	scripts/dist $(TARBALL)

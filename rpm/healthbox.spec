@@ -4,7 +4,7 @@
 %global debug_package %{nil}
 # rustc cannot link the C parts of ring after GCC's link-time optimisation.
 %global _lto_cflags %{nil}
-%global layout prefix=%{_prefix} sbindir=%{_sbindir} libexecdir=%{_libexecdir} unitdir=%{_unitdir} mandir=%{_mandir} docdir=%{_docdir}/%{name}
+%global layout family=%{?suse_version:suse} prefix=%{_prefix} sbindir=%{_sbindir} libexecdir=%{_libexecdir} unitdir=%{_unitdir} mandir=%{_mandir} docdir=%{_docdir}/%{name}
 
 Name:           healthbox
 Version:        @VERSION@
@@ -39,8 +39,11 @@ Group:          System/Boot
 BuildArch:      noarch
 Requires:       %{name} = %{version}
 Requires:       systemd
-# Not a replacement: that package also has GRUB hooks and a dracut module.
+# The admin chooses, so that package is not obsoleted. MicroOS's base pattern requires its name.
 Conflicts:      health-checker
+%if 0%{?suse_version}
+Provides:       health-checker = %{version}
+%endif
 %{?systemd_ordering}
 
 %description boot
@@ -84,14 +87,9 @@ make check
 %endif
 
 %preun boot
-# Not the usual macro: it stops the unit, and with it all that needs boot-complete.target,
-# and it leaves a masked unit's links, with which no boot would be marked as good again.
+# Not the usual macro: it stops the unit, and with it all that needs boot-complete.target.
 if [ "$1" -eq 0 ]; then
-    for link in %{_sysconfdir}/systemd/system/*.target.*/health-checker.service; do
-        [ -L "$link" ] || continue
-        rm "$link"
-        rmdir --ignore-fail-on-non-empty "$(dirname "$link")"
-    done
+    %{_prefix}/lib/healthbox/before-removal || :
 fi
 
 %files
@@ -137,6 +135,23 @@ fi
 %dir %{_prefix}/lib/kernel/install.d
 %{_prefix}/lib/kernel/install.d/99-health-checker.install
 %dir %{_libexecdir}/health-checker
+%dir %{_prefix}/lib/healthbox
+%{_prefix}/lib/healthbox/before-removal
+%{_prefix}/lib/healthbox/reboot-if-stuck
+%{_unitdir}/health-checker-disarm.service
+%{_unitdir}/health-checker-stuck.service
+%dir %{_unitdir}/emergency.target.wants
+%{_unitdir}/emergency.target.wants/health-checker-stuck.service
+%dir %{_unitdir}/multi-user.target.wants
+%{_unitdir}/multi-user.target.wants/health-checker-disarm.service
+%dir %{_prefix}/lib/dracut
+%dir %{_prefix}/lib/dracut/modules.d
+%dir %{_prefix}/lib/dracut/modules.d/50health-checker
+%{_prefix}/lib/dracut/modules.d/50health-checker/module-setup.sh
+%if 0%{?suse_version}
+%dir %{_sysconfdir}/grub.d
+%config(noreplace) %{_sysconfdir}/grub.d/83_health_checker
+%endif
 %config(noreplace) %{_sysconfdir}/health-checker.conf
 %dir %{_sysconfdir}/kernel
 %config(noreplace) %{_sysconfdir}/kernel/tries

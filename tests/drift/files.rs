@@ -105,7 +105,7 @@ fn the_spec_lists_what_is_installed() {
         ("healthbox", "%files\n"),
         ("healthbox-boot", "%files boot\n"),
     ] {
-        let root = install(&format!("install-{package} prefix=/usr"));
+        let root = install(&format!("install-{package} prefix=/usr family=suse"));
         let mut listed: Names = between(&spec, heading, "\n\n")
             .split_whitespace()
             .filter(|word| word.starts_with('/'))
@@ -122,16 +122,19 @@ fn the_spec_lists_what_is_installed() {
 
 #[test]
 fn upgrades_keep_every_file_in_etc() {
-    let in_etc = find(&install("install prefix=/usr"), "-type f -path */etc/*");
+    let in_etc = |family| {
+        let root = install(&format!("install prefix=/usr family={family}"));
+        find(&root, "-type f -path */etc/*")
+    };
     let spec = read("rpm/healthbox.spec");
     let noreplace = after(&spec, "%config(noreplace) %{_sysconfdir}").into_iter();
     let noreplace = noreplace.map(|path| format!("/etc{path}"));
-    assert_same("%config(noreplace)", &noreplace.collect(), &in_etc);
+    assert_same("%config(noreplace)", &noreplace.collect(), &in_etc("suse"));
 
     let pkgbuild = read("arch/PKGBUILD");
     let backup = between(&pkgbuild, "backup=(", ")").split(' ');
     let backup = backup.map(|path| format!("/{}", path.trim_matches('\'')));
-    assert_same("backup=", &backup.collect(), &in_etc);
+    assert_same("backup=", &backup.collect(), &in_etc("arch"));
 }
 
 /// Where cargo-deb puts one asset.
