@@ -28,7 +28,7 @@ SERVICE_APPLETS := sd-healthcheck health-probe health-watch sd-notify-test
 DATA := install -D -m 644
 
 .PHONY: build test check lint demo test-boot test-stress test-packages bench version clean
-.PHONY: install install-healthbox install-healthbox-boot dist deb packages obs
+.PHONY: install install-healthbox install-healthbox-boot install-hooks uninstall dist deb packages obs
 
 build:
 	$(CARGO) build --release --locked
@@ -80,10 +80,18 @@ ln -sfn healthbox.fish "$(DESTDIR)$(fishdir)/$1.fish"
 
 endef
 
-# $(call install_caller,FILE,DIR,MODE), for a file that names an applet's link.
+# $(call install_caller,FILE,DIR[,NAME]), for a file that may name an applet's link.
 define install_caller
-install -D -m $3 -t "$(DESTDIR)$2" $1
-sed -i 's|/usr/sbin/health-checker|$(sbindir)/health-checker|; s|/usr/bin/health-watch|$(bindir)/health-watch|' "$(DESTDIR)$2/$(notdir $1)"
+install -D -m $(if $(shell test -x $1 && echo yes),755,644) $1 "$(DESTDIR)$2/$(or $3,$(notdir $1))"
+sed -i -e 's|/usr/sbin/health-checker|$(sbindir)/health-checker|' \
+	-e 's|/usr/bin/health-watch|$(bindir)/health-watch|' "$(DESTDIR)$2/$(or $3,$(notdir $1))"
+endef
+
+# $(call install_wanted,UNIT,TARGET), for a unit that its own conditions turn on and off.
+define install_wanted
+$(call install_caller,$1,/usr/lib/systemd/system)
+install -d "$(DESTDIR)/usr/lib/systemd/system/$2.wants"
+ln -sfn ../$(notdir $1) "$(DESTDIR)/usr/lib/systemd/system/$2.wants/$(notdir $1)"
 endef
 
 install_pages = $(foreach page,$(wildcard $1),\
@@ -92,8 +100,8 @@ install_pages = $(foreach page,$(wildcard $1),\
 install-healthbox:
 	install -D -m 755 "$(BINARY)" "$(DESTDIR)$(bindir)/healthbox"
 	$(foreach applet,$(SERVICE_APPLETS),$(call link_applet,$(applet),$(bindir)))
-	$(call install_caller,systemd/health-watch@.service,$(unitdir),644)
-	$(call install_caller,systemd/health-watch@.service,$(userunitdir),644)
+	$(call install_caller,systemd/health-watch@.service,$(unitdir))
+	$(call install_caller,systemd/health-watch@.service,$(userunitdir))
 	$(call install_pages,man/*.1 man/health-watch.conf.5)
 	$(DATA) completions/healthbox.bash "$(DESTDIR)$(bashdir)/healthbox"
 	$(DATA) completions/healthbox.fish "$(DESTDIR)$(fishdir)/healthbox.fish"
@@ -103,48 +111,40 @@ install-healthbox:
 # The configuration is read from /etc whatever the prefix, and is never overwritten.
 install-healthbox-boot: install-hooks
 	$(call link_applet,health-checker,$(sbindir))
-	$(call install_caller,systemd/health-checker.service,$(unitdir),644)
+	$(call install_caller,systemd/health-checker.service,$(unitdir))
+	$(call install_caller,systemd/health-checker-ostree.service,$(unitdir))
 	$(DATA) -t "$(DESTDIR)$(presetdir)" systemd/99-healthbox.preset
-	$(call install_caller,etc/99-health-checker.install,$(kernelinstalldir),755)
+	$(call install_caller,etc/99-health-checker.install,$(kernelinstalldir))
 	install -d "$(DESTDIR)$(libexecdir)/health-checker"
-	for file in health-checker.conf kernel/tries; do \
-		[ -e "$(DESTDIR)/etc/$$file" ] || $(DATA) "etc/$$file" "$(DESTDIR)/etc/$$file" || exit; \
-	done
+	[ -e "$(DESTDIR)/etc/health-checker.conf" ] || $(DATA) -t "$(DESTDIR)/etc" etc/health-checker.conf
 	$(call install_pages,man/health-checker.conf.5 man/*.8)
 
-# $(call install_hook,FILE,PATH)
-define install_hook
-install -D -m $(if $(shell test -x $1 && echo yes),755,644) $1 "$(DESTDIR)$2"
-sed -i 's|/usr/sbin/health-checker|$(sbindir)/health-checker|' "$(DESTDIR)$2"
-endef
-
-# $(call install_wanted,UNIT,TARGET), for a unit that its own conditions turn on and off.
-define install_wanted
-$(call install_hook,$1,/usr/lib/systemd/system/$(notdir $1))
-install -d "$(DESTDIR)/usr/lib/systemd/system/$2.wants"
-ln -sfn ../$(notdir $1) "$(DESTDIR)/usr/lib/systemd/system/$2.wants/$(notdir $1)"
-endef
-
 # Other programs look for these in fixed places, so the prefix does not apply.
-.PHONY: install-hooks
 install-hooks:
-	$(call install_hook,scripts/before-removal,/usr/lib/healthbox/before-removal)
-	$(call install_hook,early-boot/reboot-if-stuck,/usr/lib/healthbox/reboot-if-stuck)
+	$(call install_caller,scripts/before-removal,/usr/lib/healthbox)
+	$(call install_caller,early-boot/reboot-if-stuck,/usr/lib/healthbox)
 	$(call install_wanted,early-boot/health-checker-stuck.service,emergency.target)
 	$(call install_wanted,early-boot/health-checker-disarm.service,multi-user.target)
-	$(call install_hook,early-boot/dracut/module-setup.sh,/usr/lib/dracut/modules.d/50health-checker/module-setup.sh)
+	$(call install_caller,early-boot/dracut/module-setup.sh,/usr/lib/dracut/modules.d/50health-checker)
 ifeq ($(family),debian)
-	$(call install_hook,early-boot/kernel-hook,/etc/kernel/postinst.d/zzz-health-checker)
-	$(call install_hook,early-boot/kernel-hook,/etc/kernel/postrm.d/zzz-health-checker)
-	$(call install_hook,early-boot/kernel-hook,/etc/initramfs/post-update.d/zzz-health-checker)
+	$(call install_caller,early-boot/kernel-hook,/etc/kernel/postinst.d,zzz-health-checker)
+	$(call install_caller,early-boot/kernel-hook,/etc/kernel/postrm.d,zzz-health-checker)
+	$(call install_caller,early-boot/kernel-hook,/etc/initramfs/post-update.d,zzz-health-checker)
 else ifeq ($(family),arch)
-	$(call install_hook,early-boot/mkinitcpio/install,/usr/lib/initcpio/install/health-checker)
-	$(call install_hook,early-boot/mkinitcpio/hook,/usr/lib/initcpio/hooks/health-checker)
-	$(call install_hook,early-boot/mkinitcpio/health-checker.conf,/etc/mkinitcpio.conf.d/health-checker.conf)
-	$(call install_hook,early-boot/pacman.hook,/usr/share/libalpm/hooks/zzz-health-checker.hook)
+	$(call install_caller,early-boot/mkinitcpio/install,/usr/lib/initcpio/install,health-checker)
+	$(call install_caller,early-boot/mkinitcpio/hook,/usr/lib/initcpio/hooks,health-checker)
+	$(call install_caller,early-boot/mkinitcpio/health-checker.conf,/etc/mkinitcpio.conf.d)
+	$(call install_caller,early-boot/pacman.hook,/usr/share/libalpm/hooks,zzz-health-checker.hook)
 else ifeq ($(family),suse)
-	$(call install_hook,early-boot/grub-snapshots,/etc/grub.d/83_health_checker)
+	$(call install_caller,early-boot/grub-snapshots,/etc/grub.d,83_health_checker)
 endif
+
+# The list of files comes from a second install, into a scratch directory.
+uninstall:
+	@[ -e "$(DESTDIR)$(bindir)/healthbox" ] || { \
+		echo "There is no $(DESTDIR)$(bindir)/healthbox: give the variables that you gave to make install." >&2; exit 1; }
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+		$(MAKE) --silent install DESTDIR="$$scratch" BINARY=/dev/null && scripts/uninstall "$$scratch" "$(DESTDIR)"
 
 dist:
 	scripts/dist $(TARBALL)

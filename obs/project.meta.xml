@@ -1,6 +1,9 @@
 <project name="@PROJECT@">
   <title>healthbox</title>
   <description>Health checks for systemd: service readiness, watchdogs and boot rollback</description>
+  <debuginfo>
+    <enable/>
+  </debuginfo>
   <repository name="openSUSE_Tumbleweed">
     <path project="openSUSE:Factory" repository="snapshot"/>
     <arch>x86_64</arch>

@@ -1,7 +1,5 @@
 # One spec for openSUSE, Fedora and EL. "make dist" fills in the version.
 
-# A release build has no debugging information to split off.
-%global debug_package %{nil}
 # rustc cannot link the C parts of ring after GCC's link-time optimisation.
 %global _lto_cflags %{nil}
 %global layout family=%{?suse_version:suse} prefix=%{_prefix} sbindir=%{_sbindir} libexecdir=%{_libexecdir} unitdir=%{_unitdir} mandir=%{_mandir} docdir=%{_docdir}/%{name}
@@ -54,11 +52,13 @@ It does nothing until health-checker.service is enabled.
 
 %prep
 %setup -q
+# In the debug sources, an executable file that starts with "#![" would be taken for a script.
+find . -name '*.rs' -executable -exec chmod a-x {} +
 
 %build
 # The cargo macros differ from one distribution to the next.
 export CARGO_HOME="$PWD/cargo-home" CARGO_NET_OFFLINE=true
-export CARGO_PROFILE_RELEASE_STRIP=symbols
+export CARGO_PROFILE_RELEASE_DEBUG="${CARGO_PROFILE_RELEASE_DEBUG:-true}"
 make build
 
 %install
@@ -67,6 +67,13 @@ install -m 644 -t %{buildroot}%{_docdir}/%{name} ./*.md docs/*.md
 
 %check
 make check
+
+%preun
+# The watched services go on running.
+if [ "$1" -eq 0 ]; then
+    systemctl --no-reload disable health-watch@.service || :
+    if [ -d /run/systemd/system ]; then systemctl stop 'health-watch@*.service' || :; fi
+fi
 
 # Presets are applied on the first install. Nothing is ever started or restarted.
 %if 0%{?suse_version}
@@ -90,6 +97,12 @@ make check
 # Not the usual macro: it stops the unit, and with it all that needs boot-complete.target.
 if [ "$1" -eq 0 ]; then
     %{_prefix}/lib/healthbox/before-removal || :
+fi
+
+%triggerpostun boot -- %{name}-boot < 0.2.0
+# That release owned this file, so rpm has just set an edited one aside.
+if [ ! -e %{_sysconfdir}/kernel/tries ] && [ -e %{_sysconfdir}/kernel/tries.rpmsave ]; then
+    mv %{_sysconfdir}/kernel/tries.rpmsave %{_sysconfdir}/kernel/tries
 fi
 
 %files
@@ -129,6 +142,7 @@ fi
 %files boot
 %{_sbindir}/health-checker
 %{_unitdir}/health-checker.service
+%{_unitdir}/health-checker-ostree.service
 %dir %{_prefix}/lib/systemd/system-preset
 %{_prefix}/lib/systemd/system-preset/99-healthbox.preset
 %dir %{_prefix}/lib/kernel
@@ -153,8 +167,6 @@ fi
 %config(noreplace) %{_sysconfdir}/grub.d/83_health_checker
 %endif
 %config(noreplace) %{_sysconfdir}/health-checker.conf
-%dir %{_sysconfdir}/kernel
-%config(noreplace) %{_sysconfdir}/kernel/tries
 %{_mandir}/man5/health-checker.conf.5*
 %{_mandir}/man8/health-checker.8*
 %{_datadir}/bash-completion/completions/health-checker

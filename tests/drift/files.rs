@@ -75,14 +75,36 @@ fn the_unit_calls_the_link_wherever_sbin_is() {
 #[test]
 fn installing_again_keeps_the_configuration() {
     let root = install("install");
-    let files = ["etc/health-checker.conf", "etc/kernel/tries"].map(|file| root.path().join(file));
-    for file in &files {
-        fs::write(file, "edited").unwrap();
-    }
+    let file = root.path().join("etc/health-checker.conf");
+    fs::write(&file, "edited").unwrap();
     install_into(root.path(), "install");
-    for file in &files {
-        assert_eq!(fs::read_to_string(file).unwrap(), "edited");
+    assert_eq!(fs::read_to_string(file).unwrap(), "edited");
+}
+
+#[test]
+fn uninstalling_leaves_only_what_the_admin_wrote() {
+    for layout in ["family=debian", "family=arch prefix=/usr", "family=suse"] {
+        let root = install(&format!("install {layout}"));
+        install_into(root.path(), &format!("uninstall {layout}"));
+        assert_eq!(find(&root, "( ! -type d -o -name *health* )"), Names::new());
     }
+
+    let root = install("install");
+    let own = [
+        "/etc/health-checker.conf",
+        "/usr/local/libexec/health-checker/mine",
+    ];
+    for file in own {
+        fs::write(root.path().join(&file[1..]), "mine").unwrap();
+    }
+    output(
+        Command::new("systemctl")
+            .arg("--root")
+            .arg(root.path())
+            .args(["enable", "health-checker", "health-watch@nginx"]),
+    );
+    install_into(root.path(), "uninstall");
+    assert_eq!(find(&root, "! -type d"), own.map(String::from).into());
 }
 
 #[test]
