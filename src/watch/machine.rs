@@ -49,8 +49,8 @@ pub struct Machine {
     run: Run,
     /// Failures in a row that are the service's own.
     failures: u32,
-    /// When this watcher first saw the present health, on the monotonic clock.
-    health_since: Option<Duration>,
+    /// When this watcher first saw the present health.
+    health_since: Option<Now>,
 }
 
 impl Machine {
@@ -79,6 +79,7 @@ impl Machine {
     pub fn resume(&mut self, now: Now) {
         self.monitor = monitor(self.policy, self.policy.start_period, now);
         self.failures = 0;
+        self.health_since = None;
     }
 
     /// In place of a result, for a failure that says nothing about the service.
@@ -116,9 +117,9 @@ impl Machine {
             self.record.since = self.monitor.trouble().map_or(now.unix_time, |it| it.since);
             self.health_since = None;
         }
-        let health_since = *self.health_since.get_or_insert(now.monotonic);
+        let health_since = *self.health_since.get_or_insert(now);
         if passed {
-            self.passed(now.monotonic - health_since);
+            self.passed(now.monotonic - health_since.monotonic);
         } else {
             let objection = self.objection(seen.is_paused, health_since, now);
             orders.restart = objection.is_none();
@@ -150,12 +151,8 @@ impl Machine {
         if !self.has_ever_passed() {
             self.record.history.passed_with = Some(self.run.revision.clone());
         }
-        if healthy_for
-            >= self
-                .detection_time()
-                .saturating_mul(LASTING)
-                .min(LONGEST_BACKOFF)
-        {
+        let lasting = self.detection_time().saturating_mul(LASTING);
+        if healthy_for >= lasting.min(LONGEST_BACKOFF) {
             self.record.backoff = None;
         }
     }
@@ -169,7 +166,7 @@ impl Machine {
     }
 
     /// Why an unhealthy service is not to be restarted now.
-    fn objection(&self, is_paused: bool, unhealthy_since: Duration, now: Now) -> Option<String> {
+    fn objection(&self, is_paused: bool, unhealthy_since: Now, now: Now) -> Option<String> {
         let objection = if !self.policy.restarts {
             "Action=report"
         } else if is_paused {
@@ -179,30 +176,24 @@ impl Machine {
         } else if self.failures < self.policy.retries {
             "the check could not be run, or the failure was excused"
         } else {
-            let Backoff { restarts, at } = self.record.backoff?;
-            let wait = self
-                .detection_time()
-                .saturating_mul(2_u32.saturating_pow(restarts));
-            let due = unhealthy_since
-                .saturating_add(wait)
-                .min(at.saturating_add(LONGEST_BACKOFF));
-            let left = due
-                .checked_sub(now.monotonic)
-                .filter(|left| !left.is_zero())?;
-            // The same words at each check, or each would be logged.
-            let known = self
-                .record
-                .not_restarted
-                .clone()
-                .filter(|it| it.starts_with(BACKING_OFF));
-            let time = || text::timestamp(now.unix_time + left.as_secs() as i64);
-            return known.or_else(|| Some(format!("{BACKING_OFF} {}", time())));
+            return self.backing_off(unhealthy_since, now);
         };
         Some(objection.to_owned())
     }
-}
 
-const BACKING_OFF: &str = "the last restart did not help for long; the next is due at";
+    fn backing_off(&self, unhealthy_since: Now, now: Now) -> Option<String> {
+        let Backoff { restarts, at } = self.record.backoff?;
+        let doubled = (self.detection_time()).saturating_mul(2_u32.saturating_pow(restarts));
+        let longest = at
+            .saturating_add(LONGEST_BACKOFF)
+            .saturating_sub(unhealthy_since.monotonic);
+        let wait = doubled.min(longest);
+        (now.monotonic < unhealthy_since.monotonic + wait).then(|| {
+            let due = text::timestamp(unhealthy_since.unix_time + wait.as_secs() as i64);
+            format!("the last restart did not help for long; the next is due at {due}")
+        })
+    }
+}
 
 fn monitor(policy: Policy, start_period: Duration, now: Now) -> Monitor {
     let rules = Rules {

@@ -9,6 +9,7 @@ use crate::check::systemctl::{self, Properties};
 use crate::check::{Command, Failure};
 
 const WATCHER_PREFIX: &str = "health-watch@";
+const OTHER_TYPES: [&str; 4] = [".socket", ".timer", ".path", ".target"];
 /// Long enough for the daemon-reload of `systemctl enable` on a loaded machine.
 pub(super) const MANAGER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -26,6 +27,10 @@ impl Name {
                 "that is no unit's name; name the service first, as in: health-watch add nginx URL"
                     .into(),
             )
+        } else if OTHER_TYPES.iter().any(|suffix| unit.ends_with(suffix)) {
+            Err(format!(
+                "only a service can be watched; name the one that {unit} starts"
+            ))
         } else if name.ends_with('@') {
             Err(format!("{unit} is a template; name one of its instances"))
         } else if name.starts_with(WATCHER_PREFIX) {

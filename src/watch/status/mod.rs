@@ -37,14 +37,14 @@ impl Health {
     ];
 
     fn word(self) -> &'static str {
-        [
-            "healthy",
-            "unhealthy",
-            "starting",
-            "stopped",
-            "unwatched",
-            "unknown",
-        ][self as usize]
+        match self {
+            Self::Healthy => "healthy",
+            Self::Unhealthy => "unhealthy",
+            Self::Starting => "starting",
+            Self::Stopped => "stopped",
+            Self::Unwatched => "unwatched",
+            Self::Unknown => "unknown",
+        }
     }
 }
 
