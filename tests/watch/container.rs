@@ -36,6 +36,10 @@ impl Container {
             assert!(install.arg(to).status().unwrap().success());
         };
         install(Path::new(support::BINARY), "usr/bin/healthbox", "755");
+        for manager in ["system", "user"] {
+            let to = format!("usr/lib/systemd/{manager}/health-watch@.service");
+            install(&source.join("systemd/health-watch@.service"), &to, "644");
+        }
 
         let mut script = Command::new(source.join("tests/watch/container.sh"))
             .arg(dir.path())
@@ -82,20 +86,13 @@ impl Container {
         said
     }
 
-    /// Repeats a script until it succeeds, with room for a database on a loaded machine.
+    /// Repeats a script until it succeeds.
     #[track_caller]
     pub fn until(&self, script: &str) -> String {
-        let deadline = Instant::now() + Duration::from_secs(120);
-        loop {
-            match self.run(script) {
-                (0, said) => return said,
-                (_, said) => assert!(
-                    Instant::now() < deadline,
-                    "waited in vain: {script}\n{said}"
-                ),
-            }
-            std::thread::sleep(Duration::from_millis(200));
-        }
+        patiently(|| match self.run(script) {
+            (0, said) => Ok(said),
+            (_, said) => Err(format!("{script}\n{said}")),
+        })
     }
 
     /// Where the host sees a file of the container's.
@@ -114,6 +111,19 @@ impl Container {
     /// The name of Debian's PostgreSQL cluster, as in `17-main`.
     pub fn cluster(&self) -> String {
         self.sh("ls /etc/postgresql") + "-main"
+    }
+}
+
+/// Tries until it succeeds, with room for a database on a loaded machine.
+#[track_caller]
+pub fn patiently<T>(attempt: impl Fn() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        match attempt() {
+            Ok(result) => return result,
+            Err(seen) => assert!(Instant::now() < deadline, "waited in vain: {seen}"),
+        }
+        std::thread::sleep(Duration::from_millis(200));
     }
 }
 
