@@ -7,11 +7,9 @@ use std::{env, fs};
 
 use argh::FromArgs;
 
-use crate::boot;
-use crate::boot::Mode;
+use crate::boot::commands;
+use crate::boot::model::{Mode, Verdict};
 use crate::boot::platform::system;
-use crate::boot::records::report::Verdict;
-use crate::boot::reporting::status::Status;
 use crate::cli::{self, Error};
 use crate::sys::output;
 use crate::sys::process::Exit;
@@ -49,6 +47,7 @@ struct Options {
 #[argh(subcommand)]
 enum Subcommand {
     Status(StatusOptions),
+    Retry(RetryOptions),
     Unpin(UnpinOptions),
 }
 
@@ -61,7 +60,12 @@ struct StatusOptions {
     json: bool,
 }
 
-/// Let an update boot that was installed after a rollback. The unit does this by itself.
+/// Give the update that is held back fresh tries, from the next boot on.
+#[derive(FromArgs)]
+#[argh(subcommand, name = "retry", help_triggers("-h", "--help"))]
+struct RetryOptions {}
+
+/// Ready the loader for an update that was just installed. The unit does this by itself.
 #[derive(FromArgs)]
 #[argh(subcommand, name = "unpin", help_triggers("-h", "--help"))]
 struct UnpinOptions {}
@@ -80,12 +84,21 @@ pub fn main(args: &[OsString]) -> cli::Result {
     };
     match options.subcommand {
         Some(_) if mode != Mode::ByHand => Err(Error::usage(
-            "status and unpin run no checks; leave out the other options",
+            "status, retry and unpin run no checks; leave out the other options",
         )),
         Some(Subcommand::Status(status)) => Ok(show_status(status.json || options.json)),
+        Some(Subcommand::Retry(_)) => {
+            require_root("retry")?;
+            let update = commands::retry().map_err(|why| Error::new(1, why))?;
+            output::print(&format!(
+                "The next boot tries {} again.\n",
+                text::one_line(&update, 1000)
+            ));
+            Ok(Exit::SUCCESS)
+        }
         Some(Subcommand::Unpin(_)) => {
             require_root("unpin")?;
-            Ok(Exit::Code(if boot::unpin() { 0 } else { 1 }))
+            Ok(Exit::Code(if commands::unpin() { 0 } else { 1 }))
         }
         None => check(mode, &options),
     }
@@ -105,14 +118,14 @@ fn check(mode: Mode, options: &Options) -> cli::Result {
         };
         fs::read_dir(dir).map_err(refuse)?;
     }
-    match boot::run(mode, options.plugin_dir.as_deref(), options.json) {
+    match commands::check(mode, options.plugin_dir.as_deref(), options.json) {
         Ok(verdict) => Ok(Exit::Code(verdict.exit_code())),
         Err(trouble) => Err(Error::new(Verdict::None.exit_code(), trouble)),
     }
 }
 
 fn show_status(json: bool) -> Exit {
-    let status = Status::load();
+    let status = commands::status();
     let colour = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none();
     output::print(&if json {
         status.json()

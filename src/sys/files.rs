@@ -69,6 +69,20 @@ pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
         .inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
+/// Writes a file in place, and flushes its file system. GRUB replays no journal, so after a power
+/// cut it would not see a rename.
+pub fn overwrite(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    let mut file = OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(mode)
+        .open(path)?;
+    file.write_all(contents)?;
+    file.set_len(contents.len() as u64)?;
+    Ok(nix::unistd::syncfs(file)?)
+}
+
 /// Renames within a directory, durably.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;

@@ -33,6 +33,14 @@ impl Mount {
             .map(|(_, value)| value)
     }
 
+    /// Whether what is written here may be gone after a reboot.
+    pub fn is_volatile(&self) -> bool {
+        ["tmpfs", "ramfs", "rootfs", "overlay"].contains(&self.fs_type.as_str())
+            || ["/dev/zram", "/dev/ram"]
+                .iter()
+                .any(|device| self.source.starts_with(device))
+    }
+
     /// The btrfs subvolume's path from the top level, as in `@/.snapshots/2/snapshot`.
     pub fn subvolume(&self) -> Option<&str> {
         Some(self.option("subvol")?.trim_matches('/'))

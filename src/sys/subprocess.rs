@@ -44,6 +44,14 @@ where
     Subprocess::start(work)?.finish(deadline, drop)
 }
 
+/// A [`call`] whose work has only an error to return.
+pub fn perform(deadline: Instant, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    call(deadline, || {
+        work().map_err(|error| crate::text::os_error(&error))
+    })?
+    .map_err(io::Error::other)
+}
+
 /// For a [`call`] that is made again and again: limits the processes that are left hanging.
 /// Each series has its own limit, so one hung mount cannot keep us from another.
 #[derive(Default)]

@@ -11,6 +11,6 @@ mod sandbox;
 mod checks;
 mod recovery;
 
-const REBOOT: &str = "systemctl reboot --check-inhibitors=no kexec=1 soft=1";
+const REBOOT: &str = "systemctl start --no-block --job-mode=replace-irreversibly reboot.target";
 const STOP: &str = "plugin stop";
 const EMERGENCY: &str = "systemctl start --no-block emergency.target";

@@ -73,6 +73,7 @@ impl Sandbox {
         sandbox.write("/proc/self/mountinfo", ROOT_ON_EXT4);
         sandbox.write("/proc/cmdline", "ro quiet\n");
         sandbox.install("systemctl");
+        sandbox.set_unit_enabled(true);
         sandbox.reboot();
         Some(sandbox)
     }
@@ -174,6 +175,17 @@ impl Sandbox {
             "app.sh",
             &format!("{stop}\necho secret-output\n{is_healthy}"),
         );
+    }
+
+    pub fn set_unit_enabled(&self, is_enabled: bool) {
+        let unit = "/usr/lib/systemd/system/health-checker.service";
+        let link = self.path("/etc/systemd/system/default.target.wants/health-checker.service");
+        self.write(unit, "[Unit]\n");
+        fs::create_dir_all(link.parent().unwrap()).unwrap();
+        let _ = fs::remove_file(&link);
+        if is_enabled {
+            symlink(unit, link).unwrap();
+        }
     }
 
     pub fn configure(&self, text: &str) {

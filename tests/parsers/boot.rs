@@ -1,10 +1,14 @@
 //! The parsers of what the boot check reads from the machine.
 
-use healthbox::boot::loader::entry::{Contents, Entry};
-use healthbox::boot::loader::survey::efi;
-use healthbox::boot::loader::{Kind, Loader, grub, opensuse};
+use healthbox::boot::chooser::bls::efi;
+use healthbox::boot::chooser::bls::entry::Entry;
+use healthbox::boot::chooser::bls::entry_file::Contents;
+use healthbox::boot::chooser::default_subvolume;
+use healthbox::boot::chooser::ordinary::Payload;
+use healthbox::boot::model::{Mark, Situation, System};
+use healthbox::boot::records::opensuse;
 use healthbox::boot::records::state::State;
-use healthbox::boot::recovery::{Decision, Policy, Recovery};
+use healthbox::boot::recovery::{Facts, Policy, Storage};
 use healthbox::stored;
 use healthbox::sys::mounts::Mounts;
 use healthbox::text;
@@ -59,10 +63,17 @@ fn efi_variable(input: &[u8]) {
 
 fn entry(input: &[u8]) {
     let text = text::decode(input);
-    let mut entry = Entry::named(&text);
-    entry.contents = Contents::parse(&text);
-    assert_eq!(entry.contents, Contents::parse(&text.replace('\n', "\r\n")));
-    let _ = (entry.snapshot(), entry.can_stand_in_for(&entry));
+    let (entry, contents) = (Entry::named(&text), Contents::parse(&text));
+    assert_eq!(contents, Contents::parse(&text.replace('\n', "\r\n")));
+
+    // Nothing stands in for a system by asking for more than that does.
+    let with = |options: String| Payload {
+        options,
+        has_kernel: true,
+        ..Payload::default()
+    };
+    let special = with(format!("{} asked-for-by-nobody-else", contents.options));
+    assert!(!special.can_stand_in_for(&with(contents.options)));
 
     // Marking an entry bad never turns it into another one.
     let marked = Entry::named(&entry.name_with(Entry::named("x+0-3").counter));
@@ -89,24 +100,24 @@ fn state(input: &[u8]) {
     let _ = state.boots.story();
 
     // No memory buys a reboot beyond the limit.
-    let is_spent = state.memory.episode.reboots >= 2 && state.memory.episode.ended_with.is_none();
-    let loader = Loader {
-        kind: Kind::Plain,
-        opensuse: Default::default(),
-        stale: false,
-    };
-    let decision = Recovery::new(loader, state.memory, true).decide(&Policy {
+    let policy = Policy {
         max_reboots: 2,
+        tries: None,
         last_resort: None,
         veto: None,
-    });
-    assert!(
-        !is_spent
-            || matches!(
-                decision,
-                Decision::Report { .. } | Decision::LastResort { .. }
-            )
-    );
+        unit_is_enabled: true,
+    };
+    let facts = Facts {
+        boot: &Situation {
+            mark: Mark::Absent,
+            ..Situation::with_no_alternative(System::named("new"), "")
+        },
+        memory: &state.memory,
+        storage: Storage::Proven,
+        policy: &policy,
+        update_is_next: false,
+    };
+    assert!(state.memory.episode.reboots < 2 || !facts.decide().reboots());
 }
 
 fn mounts(input: &[u8]) {
@@ -120,5 +131,5 @@ fn mounts(input: &[u8]) {
         let _ = mount.subvolume();
         assert!(mounts.at(&mount.point).is_some());
     }
-    assert!(grub::parse_listing(&text).len() <= text.lines().count());
+    assert!(default_subvolume::parse_listing(&text).len() <= text.lines().count());
 }

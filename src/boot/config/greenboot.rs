@@ -15,23 +15,9 @@ const UNIT: &str = "greenboot-healthcheck.service";
 const MAX_BOOT_ATTEMPTS: &str = "GREENBOOT_MAX_BOOT_ATTEMPTS";
 const DISABLED_CHECKS: &str = "DISABLED_HEALTHCHECKS";
 
-/// Whether greenboot judges this boot too. Looking at the links saves a call to systemctl.
+/// Whether greenboot judges this boot too.
 pub fn is_enabled() -> bool {
-    let directories = ["/etc", "/run", "/usr/lib"].map(|dir| Path::new(dir).join("systemd/system"));
-    let has_link = |dependencies: &&str| {
-        (directories.iter()).any(|dir| dir.join(dependencies).join(UNIT).is_symlink())
-    };
-    // Not so if it is masked, or if its package is gone and has left the links.
-    let can_start = || {
-        let unit_file = (directories.iter()).find_map(|dir| dir.join(UNIT).metadata().ok());
-        unit_file.is_some_and(|file| file.is_file() && file.len() > 0)
-    };
-    let dependencies = [
-        "multi-user.target.wants",
-        "boot-complete.target.requires",
-        "greenboot-success.target.requires",
-    ];
-    dependencies.iter().any(has_link) && can_start()
+    crate::boot::platform::system::is_enabled(UNIT)
 }
 
 /// The scripts in a folder such as `green.d`, each with the command that runs it.

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::boot::recovery::LastResort;
+use crate::boot::model::LastResort;
 use crate::check::Definition;
 use crate::config::{self, Document, Problems, Section, Setting, value};
 

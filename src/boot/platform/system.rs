@@ -9,8 +9,10 @@ use crate::check::{Command, systemctl};
 use crate::duration;
 use crate::sys::files;
 
-const UNIT: &str = "health-checker.service";
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const UNIT: &str = "health-checker.service";
+const SYSTEMCTL_TIMEOUT: Duration = Duration::from_secs(30);
+const TRIES_FILE: &str = "/etc/kernel/tries";
+const DEFAULT_TRIES: u32 = 3;
 
 pub fn kernel_command_line() -> String {
     files::read_text("/proc/cmdline").unwrap_or_default()
@@ -52,12 +54,79 @@ pub fn special_target() -> Option<String> {
     (name != "multi-user.target" && name != "graphical.target").then_some(name)
 }
 
-/// To the kernel and to systemd, `-` and `_` in a parameter's name are the same.
-pub fn reboots_are_disabled() -> bool {
-    let command_line = kernel_command_line().replace('"', "").replace('_', "-");
-    command_line
-        .split_whitespace()
-        .any(|word| word.eq_ignore_ascii_case("health-checker-reboot=disabled"))
+/// A `health-checker-reboot` on the kernel command line, unless it says `enabled`. A misspelt value
+/// was meant to forbid reboots too.
+pub fn word_against_reboots() -> Option<String> {
+    // To the kernel and to systemd, `-` and `_` in a parameter's name are the same.
+    let command_line = kernel_command_line()
+        .replace('"', "")
+        .replace('_', "-")
+        .to_ascii_lowercase();
+    let mut words = command_line.split_whitespace().map(str::to_owned);
+    words.find(|word| {
+        word.starts_with("health-checker-reboot") && word != "health-checker-reboot=enabled"
+    })
+}
+
+/// Only x86 has this: `type_of_loader`, in the kernel's boot protocol.
+pub fn kernel_says_kexec() -> bool {
+    const TYPE_OF_LOADER: usize = 0x210;
+    const KEXEC: u8 = 0xd;
+    let parameters = files::read_up_to("/sys/kernel/boot_params/data", files::LARGEST_FILE);
+    parameters.is_ok_and(|bytes| {
+        bytes
+            .get(TYPE_OF_LOADER)
+            .is_some_and(|byte| byte >> 4 == KEXEC)
+    })
+}
+
+/// How many tries an update gets.
+pub fn kernel_tries(warnings: &mut Vec<String>) -> u32 {
+    let Ok(text) = files::read_text(TRIES_FILE) else {
+        return DEFAULT_TRIES;
+    };
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|tries| *tries > 0)
+        .unwrap_or_else(|| {
+            warnings.push(format!(
+                "{TRIES_FILE} must hold a number above 0; taking {DEFAULT_TRIES}"
+            ));
+            DEFAULT_TRIES
+        })
+}
+
+/// sdbootutil puts the snapshot's number and an `@` before the kernel's version.
+pub fn has_modules(version: &str) -> bool {
+    let version = version.rsplit('@').next().unwrap_or(version);
+    !version.is_empty() && Path::new("/usr/lib/modules").join(version).is_dir()
+}
+
+/// Whether start-up pulls a unit in. Looking at the links saves a call to systemctl, and also
+/// works in an installer's chroot.
+pub fn is_enabled(unit: &str) -> bool {
+    const DEPENDENCIES: [&str; 5] = [
+        "default.target.wants",
+        "multi-user.target.wants",
+        "graphical.target.wants",
+        "boot-complete.target.requires",
+        "greenboot-success.target.requires",
+    ];
+    let directories = ["/etc", "/run", "/usr/lib"].map(|dir| Path::new(dir).join("systemd/system"));
+    let has_link = |dependencies: &&str| {
+        directories
+            .iter()
+            .any(|dir| dir.join(dependencies).join(unit).is_symlink())
+    };
+    // Not so if it is masked, or if its package is gone and has left the links.
+    let can_start = || {
+        let unit_file = directories
+            .iter()
+            .find_map(|dir| dir.join(unit).metadata().ok());
+        unit_file.is_some_and(|file| file.is_file() && file.len() > 0)
+    };
+    DEPENDENCIES.iter().any(has_link) && can_start()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +139,8 @@ pub enum Manager {
 
 pub fn manager() -> Manager {
     // The exit status is 0 for "running" alone.
-    let answer = Command::new("systemctl", ["is-system-running"]).ask(Instant::now() + PATIENCE);
+    let answer =
+        Command::new("systemctl", ["is-system-running"]).ask(Instant::now() + SYSTEMCTL_TIMEOUT);
     match answer.output.trim() {
         "starting" => Manager::Starting,
         "stopping" => Manager::Stopping,
@@ -82,7 +152,7 @@ pub fn manager() -> Manager {
 pub fn other_units_are_starting() -> bool {
     let jobs = systemctl::ask(
         &["list-jobs", "--no-legend", "--full"],
-        Instant::now() + PATIENCE,
+        Instant::now() + SYSTEMCTL_TIMEOUT,
     );
     jobs.unwrap_or_default().lines().any(|job| {
         matches!(job.split_whitespace().collect::<Vec<_>>()[..], [_, unit, "start" | "restart", "running"] if unit != UNIT)
@@ -94,7 +164,7 @@ pub fn start_timeout() -> Option<Duration> {
     let unit = systemctl::show(
         Some(UNIT),
         "LoadState,TimeoutStartUSec",
-        Instant::now() + PATIENCE,
+        Instant::now() + SYSTEMCTL_TIMEOUT,
     )
     .ok()?;
     let timeout = duration::parse_positive(unit.get("TimeoutStartUSec")).ok()?;
@@ -103,20 +173,25 @@ pub fn start_timeout() -> Option<Duration> {
 
 /// Always 0 before systemd 256.
 pub fn soft_reboots() -> u32 {
-    let manager = systemctl::show(None, "SoftRebootsCount", Instant::now() + PATIENCE);
+    let manager = systemctl::show(None, "SoftRebootsCount", Instant::now() + SYSTEMCTL_TIMEOUT);
     manager
         .ok()
         .and_then(|manager| manager.get("SoftRebootsCount").parse().ok())
         .unwrap_or(0)
 }
 
-/// Returns at once. It must be a full reboot: kexec and soft-reboot would skip the loader.
+/// Returns at once. `systemctl reboot` would go through logind, which the update may have broken,
+/// and may turn into a kexec or a soft-reboot, which skip the loader.
 pub fn reboot() -> std::io::Result<()> {
-    let command = Command::new("systemctl", ["reboot", "--check-inhibitors=no"]).with_env(&[
-        c"SYSTEMCTL_SKIP_AUTO_KEXEC=1",
-        c"SYSTEMCTL_SKIP_AUTO_SOFT_REBOOT=1",
-    ]);
-    tools::run_within("systemctl", &command, PATIENCE)
+    tools::run(
+        "systemctl",
+        &[
+            "start",
+            "--no-block",
+            "--job-mode=replace-irreversibly",
+            "reboot.target",
+        ],
+    )
 }
 
 /// Without waiting, as the target stops this very unit.

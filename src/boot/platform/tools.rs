@@ -1,9 +1,11 @@
 //! Calling the system's own programs, none of which may hang recovery.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
 use crate::check::{Command, Finished};
+use crate::sys::mounts::Mounts;
 
 /// Generous, for sdbootutil may re-enrol a TPM.
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -26,6 +28,21 @@ pub fn ask(program: &str, args: &[&str]) -> io::Result<String> {
         program,
         Command::new(program, args).ask(Instant::now() + TIMEOUT),
     )
+}
+
+/// Remounts a read-only `/boot` or `/.snapshots` that holds `path`. A read-only root stays so.
+pub fn make_writable(path: &Path) -> io::Result<()> {
+    let mounts = Mounts::current()?;
+    match mounts
+        .holding(path)
+        .filter(|mount| mount.has("ro") && mount.point != Path::new("/"))
+    {
+        Some(mount) => run(
+            "mount",
+            &["-o", "remount,rw", &mount.point.to_string_lossy()],
+        ),
+        None => Ok(()),
+    }
 }
 
 /// The error has the program's last words, so it is for the log alone.

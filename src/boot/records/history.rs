@@ -7,6 +7,7 @@ use crate::boot::recovery::Decision;
 
 const KEPT_BOOTS: usize = 32;
 const KEPT_FAILURES: usize = 16;
+const HOW_TO_RETRY: &str = "run \"health-checker retry\" and reboot";
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct History(pub Vec<Boot>);
@@ -19,7 +20,7 @@ pub struct Boot {
     pub verdict: Verdict,
     /// Empty if the entry failed without getting as far as the checks.
     pub failed: Vec<FailedCheck>,
-    pub action: Option<Decision>,
+    pub action: Option<Decision<String>>,
     pub how_to_retry: Option<String>,
 }
 
@@ -54,7 +55,23 @@ impl Boot {
             verdict: report.verdict,
             failed: failed.collect(),
             action: report.action.clone(),
-            how_to_retry: None,
+            how_to_retry: matches!(report.action, Some(Decision::Rollback { .. }))
+                .then(|| HOW_TO_RETRY.to_owned()),
+        }
+    }
+
+    /// Stands for the boots of an update that never reached us, and led to the one of `report`.
+    pub fn dropped_by_loader(update: &str, report: &Report) -> Self {
+        Self {
+            boot_id: String::new(),
+            time: report.time,
+            entry: update.to_owned(),
+            verdict: Verdict::Failed,
+            failed: Vec::new(),
+            action: Some(Decision::Rollback {
+                to: report.entry.clone(),
+            }),
+            how_to_retry: Some(HOW_TO_RETRY.to_owned()),
         }
     }
 
@@ -74,7 +91,7 @@ impl Boot {
 
     /// Whether a later run in the same boot makes this record redundant.
     fn is_overtaken_by(&self, later: &Self) -> bool {
-        let did_nothing = matches!(self.action, None | Some(Decision::Report { .. }));
+        let did_nothing = matches!(self.action, None | Some(Decision::Report(_)));
         self.boot_id == later.boot_id
             && self.entry == later.entry
             && self.verdict == later.verdict
@@ -83,14 +100,43 @@ impl Boot {
 }
 
 impl History {
-    pub fn with(&self, boot: Boot) -> Self {
-        let mut boots = self.0.clone();
+    pub fn add(&mut self, boot: Boot) {
+        let boots = &mut self.0;
         if boots.last().is_some_and(|last| last.is_overtaken_by(&boot)) {
             boots.pop();
         }
         boots.push(boot);
         boots.drain(..boots.len().saturating_sub(KEPT_BOOTS));
-        Self(boots)
+    }
+
+    /// The update has its tries back already, so trying it again takes no command.
+    pub fn note_restored_update(&mut self) {
+        let start = self.0.len() - self.incident().len();
+        let advice = self.0[start..]
+            .iter_mut()
+            .filter_map(|boot| boot.how_to_retry.as_mut());
+        advice.for_each(|how| *how = "reboot".to_owned());
+    }
+
+    /// The ID of the last healthy boot.
+    pub fn last_pass(&self) -> &str {
+        let healthy = self.0.iter().rfind(|boot| boot.verdict == Verdict::Passed);
+        healthy.map_or("", |boot| &boot.boot_id)
+    }
+
+    /// The update of the last rollback, if only its fallback has passed since.
+    pub fn held_back(&self) -> Option<String> {
+        let last_rollback = self
+            .0
+            .iter()
+            .rposition(|boot| matches!(boot.action, Some(Decision::Rollback { .. })))?;
+        let rollback = Self(self.0[..=last_rollback].to_vec()).rollback()?;
+        let mut passes = self.0[last_rollback..]
+            .iter()
+            .filter(|boot| boot.verdict == Verdict::Passed)
+            .peekable();
+        (passes.peek().is_some() && passes.all(|boot| boot.entry == rollback.to))
+            .then_some(rollback.from)
     }
 
     /// The latest boot, and all before it back to the last healthy one.

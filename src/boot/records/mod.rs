@@ -1,7 +1,7 @@
 //! What is kept from one boot to the next, and its format.
 
-pub use crate::stored as format;
-
+pub mod directory;
 pub mod history;
+pub mod opensuse;
 pub mod report;
 pub mod state;

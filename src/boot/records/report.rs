@@ -4,8 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::boot::model::Verdict;
+use crate::boot::model::{LastResort, Protection};
 use crate::boot::records::history::Rollback;
-use crate::boot::recovery::{Decision, LastResort};
+use crate::boot::recovery::{self, Decision, Facts};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Report {
@@ -16,17 +18,19 @@ pub struct Report {
     pub checks: Vec<CheckReport>,
     pub mistakes: Vec<String>,
     /// After a failure; in a dry run, what a failure would lead to.
-    pub action: Option<Decision>,
+    pub action: Option<Decision<String>>,
     /// The rollback that this boot makes, or that led to it.
     pub rollback: Option<Rollback>,
+    pub held_back: Option<HeldBack>,
+    pub protection: Option<Protection>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Passed,
-    Failed,
-    None,
+/// An update that failed, and that nothing has replaced yet.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct HeldBack {
+    pub entry: String,
+    /// More than one if an updater keeps applying it.
+    pub rollbacks: u32,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -94,7 +98,38 @@ impl Verdict {
     }
 }
 
+impl From<&recovery::HeldBack> for HeldBack {
+    fn from(held: &recovery::HeldBack) -> Self {
+        Self {
+            entry: held.system.name.clone(),
+            rollbacks: held.rollbacks,
+        }
+    }
+}
+
+impl HeldBack {
+    pub fn notice(&self) -> Vec<String> {
+        let Self { entry, rollbacks } = self;
+        let again = format!(
+            "Something keeps installing it again: it has been rolled back {rollbacks} times."
+        );
+        let lines = [
+            Some(format!(
+                "The update {entry} is held back, because it failed."
+            )),
+            (*rollbacks > 1).then_some(again),
+            Some("Install a newer one, or run \"health-checker retry\" and reboot.".to_owned()),
+        ];
+        lines.into_iter().flatten().collect()
+    }
+}
+
 impl Report {
+    pub fn describe_machine(&mut self, facts: &Facts) {
+        self.held_back = facts.held_back().map(Into::into);
+        self.protection = Some(facts.protection());
+    }
+
     pub fn failed_checks(&self) -> impl Iterator<Item = &CheckReport> {
         self.checks
             .iter()
@@ -122,10 +157,10 @@ impl Grade {
     }
 }
 
-impl fmt::Display for Decision {
+impl fmt::Display for Decision<String> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Report { because } => write!(f, "report only, as {because}"),
+            Self::Report(because) => write!(f, "report only, as {because}"),
             Self::Retry => write!(f, "reboot to try again"),
             Self::FullReboot => write!(f, "reboot in full, after kexec or a soft-reboot"),
             Self::Rollback { to } => write!(f, "roll back to {to}"),

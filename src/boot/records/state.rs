@@ -1,38 +1,23 @@
-//! Where the memory, the history and the last report live, and how far that place can be trusted.
+//! `state.json`. A rollback may run an older healthbox, so the fields of format 1 stay as they are.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File, OpenOptions};
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
 
-use nix::fcntl::{Flock, FlockArg};
 use serde::{Deserialize, Serialize};
 
+use crate::boot::model::System;
 use crate::boot::records::history::History;
-use crate::boot::records::report::Report;
-use crate::boot::recovery::Memory;
-use crate::stored;
-use crate::sys::files::{self, PRIVATE, PUBLIC};
-use crate::sys::mounts::{Mount, Mounts};
-use crate::text;
+use crate::boot::recovery::{Episode, HeldBack, Memory};
 
-const DIRECTORY: &str = "/var/lib/health-checker";
-/// For machines whose `/var` is rolled back with the root.
-const BESIDE_SNAPSHOTS: &str = "/.snapshots/health-checker";
-pub const RUNTIME_DIRECTORY: &str = "/run/health-checker";
-
-const STATE: &str = "state.json";
-const REPORT: &str = "report.json";
-const PRIVATE_REPORT: &str = "report-with-output.json";
-const PRIVATE_FAILURE: &str = "last-failed-boot.json";
+/// The name of a root that is the top level of a btrfs. Format 1 has an empty one.
+pub const TOP_LEVEL: &str = "top-level";
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(from = "File", into = "File")]
 pub struct State {
     pub memory: Memory,
     pub boots: History,
     pub loader_run: Option<LoaderRun>,
-    /// Fingerprints of the declared checks that have passed at some boot.
+    /// Fingerprints of the checks that have passed at some boot.
     pub proven_checks: BTreeSet<String>,
 }
 
@@ -43,165 +28,106 @@ pub struct LoaderRun {
     pub start_time: String,
 }
 
-pub struct Store {
-    pub directory: PathBuf,
-    /// Why what is written here cannot be counted on at the next boot.
-    pub unreliable: Option<&'static str>,
-    /// Why the state file could not be read. It is not overwritten then.
-    pub unreadable: Option<io::Error>,
+#[derive(Deserialize, Serialize)]
+struct File {
+    memory: MemoryByName,
+    /// The same, with fingerprints. An older healthbox drops it, so it is never out of date.
+    systems: Option<Memory>,
+    boots: History,
+    loader_run: Option<LoaderRun>,
+    proven_checks: BTreeSet<String>,
 }
 
-impl Store {
-    pub fn open() -> (Self, State) {
-        let (directory, unreliable) = locate(&Mounts::current().unwrap_or_default());
-        let mut store = Self {
-            directory,
-            unreliable,
-            unreadable: None,
-        };
-        let path = store.directory.join(STATE);
-        let state = stored::read(&path).unwrap_or_else(|error| {
-            log::warn!(
-                "Cannot use {}, and leaving it as it is: {}",
-                path.display(),
-                text::os_error(&error)
-            );
-            store.unreadable = Some(error);
-            None
-        });
-        (store, state.unwrap_or_default())
-    }
+#[derive(Deserialize, Serialize)]
+struct MemoryByName {
+    passed: Vec<String>,
+    exhausted: Vec<String>,
+    episode: EpisodeByName,
+}
 
-    pub fn is_reliable(&self) -> bool {
-        self.unreliable.is_none() && self.unreadable.is_none()
-    }
+#[derive(Deserialize, Serialize)]
+struct EpisodeByName {
+    reboots: u32,
+    retries: BTreeMap<String, u32>,
+    given_up: Vec<String>,
+    sent_to: Option<String>,
+    ended_with: Option<Vec<String>>,
+}
 
-    /// Starts afresh, keeping the damaged file beside the new one. This forgets any count of
-    /// reboots, so it is only for a boot that has passed.
-    pub fn set_damage_aside(&mut self) {
-        let is_damage = |error: &io::Error| {
-            matches!(
-                error.kind(),
-                io::ErrorKind::InvalidData | io::ErrorKind::FileTooLarge
-            )
-        };
-        if self.unreadable.as_ref().is_some_and(is_damage) {
-            let mut names =
-                (1..).map(|number| self.directory.join(format!("{STATE}.damaged-{number}")));
-            let aside = names.find(|name| !name.exists()).unwrap_or_default();
-            if files::rename(&self.directory.join(STATE), &aside).is_ok() {
-                log::warn!("The damaged state is now {}", aside.display());
-                self.unreadable = None;
+impl From<State> for File {
+    fn from(state: State) -> Self {
+        let name = |system: &System| {
+            if system.name == TOP_LEVEL {
+                String::new()
+            } else {
+                system.name.clone()
             }
-        }
-    }
-
-    /// Returns whether the next boot will find it.
-    pub fn save(&self, state: &State) -> bool {
-        let written = self.unreadable.is_none()
-            && publish(&self.directory.join(STATE), &stored::encode(state));
-        written && self.is_reliable()
-    }
-
-    /// Goes to `/run` if the disk will not take it, so that `status` still has this boot.
-    pub fn save_report(&self, report: &Report) {
-        let write = |directory: &Path| {
-            stored::write(&directory.join(PRIVATE_REPORT), report, PRIVATE)?;
-            stored::write(&directory.join(REPORT), &report.without_output(), PUBLIC)
         };
-        let runtime = Path::new(RUNTIME_DIRECTORY);
-        if write(&self.directory).is_ok() {
-            [REPORT, PRIVATE_REPORT]
-                .iter()
-                .for_each(|name| drop(files::remove(&runtime.join(name))));
-        } else if let Err(error) = write(runtime) {
-            log::warn!(
-                "Cannot keep the report for \"health-checker status\": {}",
-                text::os_error(&error)
-            );
+        let names = |systems: &[System]| systems.iter().map(name).collect();
+        let Memory {
+            passed,
+            exhausted,
+            episode,
+            ..
+        } = &state.memory;
+        Self {
+            memory: MemoryByName {
+                passed: names(passed),
+                exhausted: names(exhausted),
+                episode: EpisodeByName {
+                    reboots: episode.reboots,
+                    retries: episode
+                        .retries
+                        .iter()
+                        .map(|(system, retries)| (name(system), *retries))
+                        .collect(),
+                    given_up: names(&episode.abandoned),
+                    sent_to: episode.sent_to.as_ref().map(name),
+                    ended_with: episode.ended_with.as_deref().map(names),
+                },
+            },
+            systems: Some(state.memory),
+            boots: state.boots,
+            loader_run: state.loader_run,
+            proven_checks: state.proven_checks,
         }
     }
-
-    /// Keeps the checks' output beyond the next report, for the admin who comes after a rollback.
-    pub fn save_failure(&self, report: &Report) {
-        let _ = stored::write(&self.directory.join(PRIVATE_FAILURE), report, PRIVATE);
-    }
-
-    /// With the checks' output, if we may read it.
-    pub fn last_report(&self) -> Option<Report> {
-        let directories = [Path::new(RUNTIME_DIRECTORY), &self.directory];
-        let mut paths = directories
-            .into_iter()
-            .flat_map(|dir| [dir.join(PRIVATE_REPORT), dir.join(REPORT)]);
-        paths.find_map(|path| read_report(&path))
-    }
-
-    pub fn last_failure(&self) -> Option<Report> {
-        read_report(&self.directory.join(PRIVATE_FAILURE))
-    }
 }
 
-/// Writes a file that anybody may read, or warns. Returns whether it was written.
-pub fn publish(path: &Path, contents: &str) -> bool {
-    let warn = |error: &io::Error| {
-        log::warn!("Cannot write {}: {}", path.display(), text::os_error(error))
-    };
-    files::replace(path, contents.as_bytes(), PUBLIC)
-        .inspect_err(warn)
-        .is_ok()
-}
-
-fn read_report(path: &Path) -> Option<Report> {
-    stored::read(path).unwrap_or_else(|error| {
-        if error.kind() != io::ErrorKind::PermissionDenied {
-            log::warn!("Cannot use {}: {}", path.display(), text::os_error(&error));
+impl From<File> for State {
+    fn from(file: File) -> Self {
+        let system = |name: String| System::named(if name.is_empty() { TOP_LEVEL } else { &name });
+        let systems = |names: Vec<String>| names.into_iter().map(system).collect();
+        let MemoryByName {
+            passed,
+            exhausted,
+            episode,
+        } = file.memory;
+        let by_name = || Memory {
+            held_back: file.boots.held_back().map(|name| HeldBack {
+                system: system(name),
+                rollbacks: 1,
+            }),
+            passed: systems(passed),
+            exhausted: systems(exhausted),
+            episode: Episode {
+                reboots: episode.reboots,
+                retries: episode
+                    .retries
+                    .into_iter()
+                    .map(|(name, retries)| (system(name), retries))
+                    .collect(),
+                abandoned: systems(episode.given_up),
+                passed_over: Vec::new(),
+                sent_to: episode.sent_to.map(system),
+                ended_with: episode.ended_with.map(systems),
+            },
+        };
+        Self {
+            memory: file.systems.unwrap_or_else(by_name),
+            boots: file.boots,
+            loader_run: file.loader_run,
+            proven_checks: file.proven_checks,
         }
-        None
-    })
-}
-
-fn locate(mounts: &Mounts) -> (PathBuf, Option<&'static str>) {
-    let holder = |directory: &str| {
-        let real = Path::new(directory)
-            .ancestors()
-            .find_map(|path| fs::canonicalize(path).ok())?;
-        mounts.holding(real)
-    };
-    let is_root_snapshot = |mount: &Mount| {
-        mount.point == Path::new("/")
-            && mount
-                .subvolume()
-                .is_some_and(|path| path.contains("snapshot"))
-    };
-    let in_snapshot = holder(DIRECTORY).is_some_and(is_root_snapshot);
-    let directory = if in_snapshot && mounts.at("/.snapshots").is_some() {
-        BESIDE_SNAPSHOTS
-    } else {
-        DIRECTORY
-    };
-    let unreliable = match holder(directory) {
-        Some(mount) if is_volatile(mount) => Some("it is in memory or on an overlay"),
-        Some(mount) if mount.has("ro") => Some("it is read-only"),
-        Some(mount) if is_root_snapshot(mount) => Some("it would be rolled back with the root"),
-        _ => None,
-    };
-    (directory.into(), unreliable)
-}
-
-fn is_volatile(mount: &Mount) -> bool {
-    ["tmpfs", "ramfs", "rootfs", "overlay"].contains(&mount.fs_type.as_str())
-        || ["/dev/zram", "/dev/ram"]
-            .iter()
-            .any(|device| mount.source.starts_with(device))
-}
-
-/// Held by the run that may change things. Only root can open the file, so nobody else can block it.
-pub fn lock() -> io::Result<Flock<File>> {
-    files::make_directory(Path::new(RUNTIME_DIRECTORY))?;
-    let file = OpenOptions::new()
-        .append(true)
-        .create(true)
-        .mode(PRIVATE)
-        .open(Path::new(RUNTIME_DIRECTORY).join("lock"))?;
-    Flock::lock(file, FlockArg::LockExclusiveNonblock).map_err(|(_, errno)| errno.into())
+    }
 }

@@ -4,39 +4,57 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Memory;
-use crate::boot::loader::Situation;
+use super::memory::{HeldBack, Memory};
+use crate::boot::model::{ChosenBy, LastResort, Mark, Situation, System};
 
-/// A known-good entry gets one retry, and so does one with nothing to fall back to.
+/// A known-good system gets one retry, and so does one with nothing to fall back to.
 const TRIES_OF_KNOWN_GOOD: u32 = 2;
 /// Reboots held back for fallbacks. One for each of a dozen old snapshots would leave no retries.
 const MOST_RESERVED: usize = 2;
 
+/// The records keep only the name of the system to roll back to.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(tag = "step", rename_all = "kebab-case")]
-pub enum Decision {
+pub enum Decision<To = System> {
     /// Leave the machine up.
-    Report {
-        because: Spared,
-    },
+    Report(Veto),
     Retry,
     /// Go through the loader, which this boot bypassed.
     FullReboot,
     Rollback {
-        to: String,
+        to: To,
     },
     LastResort {
         kind: LastResort,
     },
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum LastResort {
-    Emergency,
-    Stop,
+impl Decision {
+    pub fn reboots(&self) -> bool {
+        matches!(self, Self::Retry | Self::FullReboot | Self::Rollback { .. })
+    }
+
+    pub fn by_name(&self) -> Decision<String> {
+        match self.clone() {
+            Self::Report(veto) => Decision::Report(veto),
+            Self::Retry => Decision::Retry,
+            Self::FullReboot => Decision::FullReboot,
+            Self::Rollback { to } => Decision::Rollback { to: to.name },
+            Self::LastResort { kind } => Decision::LastResort { kind },
+        }
+    }
 }
 
+/// Why a failure is only reported.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub struct Veto {
+    pub because: Spared,
+    /// More exact words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+/// An older healthbox could not read a record with a new variant. Use [`Veto::detail`].
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Spared {
@@ -49,26 +67,54 @@ pub enum Spared {
     NoState,
 }
 
-impl fmt::Display for Spared {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::NotStartingUp => "the machine is not starting up",
-            Self::Container => "this is a container",
-            Self::Disabled => "MaxReboots=0 or health-checker-reboot=disabled is set",
-            Self::BadSettings => "the [Boot] settings have a mistake",
-            Self::AdminsChoice => "the admin chose this entry",
-            Self::NoPassOnRecord => "no healthy boot is on record",
-            Self::NoState => "reboots cannot be counted on disk",
-        })
+impl Spared {
+    pub fn with(self, detail: impl Into<String>) -> Veto {
+        Veto {
+            because: self,
+            detail: Some(detail.into()),
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+impl From<Spared> for Veto {
+    fn from(because: Spared) -> Self {
+        Self {
+            because,
+            detail: None,
+        }
+    }
+}
+
+impl fmt::Display for Veto {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.detail.as_deref().unwrap_or(match self.because {
+            Spared::NotStartingUp => "the machine is not starting up",
+            Spared::Container => "this is a container",
+            Spared::Disabled => "MaxReboots=0 or health-checker-reboot=disabled is set",
+            Spared::BadSettings => "the settings have a mistake",
+            Spared::AdminsChoice => "the admin chose this entry",
+            Spared::NoPassOnRecord => "no healthy boot is on record",
+            Spared::NoState => "reboots cannot be counted on disk",
+        }))
+    }
+}
+
+/// The admin's wishes.
+#[derive(Clone, Debug)]
 pub struct Policy {
     pub max_reboots: u32,
+    /// A limit on the tries of an update, in place of the loader's.
+    pub tries: Option<u32>,
     pub last_resort: Option<LastResort>,
     /// A reason to spare the machine that has nothing to do with the loader.
-    pub veto: Option<Spared>,
+    pub veto: Option<Veto>,
+    pub unit_is_enabled: bool,
+}
+
+impl Policy {
+    pub fn forbids_reboots(&self) -> Option<Veto> {
+        (self.veto.clone()).or((self.max_reboots == 0).then(|| Spared::Disabled.into()))
+    }
 }
 
 /// How far the memory can be trusted to be there after a reboot.
@@ -80,143 +126,169 @@ pub enum Storage {
     Proven,
 }
 
-pub fn decide(boot: &Situation, memory: &Memory, storage: Storage, policy: &Policy) -> Decision {
-    if let Some(because) = reason_to_spare(boot, memory, storage, policy) {
-        return Decision::Report { because };
-    }
-    let reboots_left = reboots_left(boot, memory, storage, policy) as usize;
-    if boot.stale {
-        return match memory.episode.reboots {
-            0 => Decision::FullReboot,
-            _ => last_resort(boot, policy),
-        };
-    }
-
-    if boot.update_is_next && reboots_left > 0 {
-        return Decision::Retry;
-    }
-    let fallbacks = fallbacks(boot, memory);
-    if has_tries_left(boot, memory, !fallbacks.is_empty())
-        && reboots_left > fallbacks.len().min(MOST_RESERVED)
-    {
-        return Decision::Retry;
-    }
-    match fallbacks.first() {
-        Some(to) if reboots_left > 0 => Decision::Rollback {
-            to: (*to).to_owned(),
-        },
-        _ => last_resort(boot, policy),
-    }
+/// All that a decision rests on.
+pub struct Facts<'a> {
+    pub boot: &'a Situation,
+    pub memory: &'a Memory,
+    pub storage: Storage,
+    pub policy: &'a Policy,
+    /// Our pin held an update back at this boot, and the next boot goes there.
+    pub update_is_next: bool,
 }
 
-pub fn last_resort(boot: &Situation, policy: &Policy) -> Decision {
-    Decision::LastResort {
-        kind: policy.last_resort.unwrap_or(boot.last_resort),
-    }
-}
-
-fn reason_to_spare(
-    boot: &Situation,
-    memory: &Memory,
-    storage: Storage,
-    policy: &Policy,
-) -> Option<Spared> {
-    if policy.veto.is_some() {
-        policy.veto
-    } else if policy.max_reboots == 0 {
-        Some(Spared::Disabled)
-    } else if !boot.stale && (is_admins_choice(boot, memory) || may_be_admins_choice(boot, memory))
-    {
-        Some(Spared::AdminsChoice)
-    } else if boot.loader_counts() {
-        None
-    } else if storage == Storage::Unusable {
-        Some(Spared::NoState)
-    } else if memory.passed.is_empty() {
-        Some(Spared::NoPassOnRecord)
-    } else if boot.stale && storage != Storage::Proven {
-        Some(Spared::NoState)
-    } else {
-        None
-    }
-}
-
-/// Under `@saved`, only a counter or the last pass tells an entry from a visit to the menu.
-fn may_be_admins_choice(boot: &Situation, memory: &Memory) -> bool {
-    let is_expected = memory.known_good() == Some(&boot.entry)
-        || memory.episode.sent_to.as_ref() == Some(&boot.entry);
-    boot.default_follows_menu && boot.counter.is_none() && !is_expected
-}
-
-pub fn is_admins_choice(boot: &Situation, memory: &Memory) -> bool {
-    !boot.is_default && memory.episode.sent_to.as_ref() != Some(&boot.entry)
-}
-
-/// Without a memory to rely on, the loader's counter tells how often this entry has booted.
-pub fn reboots_left(boot: &Situation, memory: &Memory, storage: Storage, policy: &Policy) -> u32 {
-    let by_loader = match boot.counter {
-        None => 0,
-        // Crashes and power cuts count there too, and must not use up the reboot for the fallback.
-        Some(counter) if counter.done <= policy.max_reboots.saturating_add(boot.tries) => {
-            counter.done.min(policy.max_reboots).saturating_sub(1)
+impl Facts<'_> {
+    pub fn decide(&self) -> Decision {
+        if let Some(veto) = self.veto() {
+            return Decision::Report(veto);
         }
-        Some(_) => policy.max_reboots,
-    };
-    let used = match storage {
-        Storage::Proven => memory.episode.reboots,
-        Storage::Unproven => memory.episode.reboots.max(by_loader),
-        Storage::Unusable => by_loader,
-    };
-    policy.max_reboots.saturating_sub(used)
-}
-
-fn has_tries_left(boot: &Situation, memory: &Memory, has_fallback: bool) -> bool {
-    let tries = match memory.has_passed(&boot.entry) {
-        false if has_fallback => boot.tries,
-        false => boot.tries.max(TRIES_OF_KNOWN_GOOD),
-        true => TRIES_OF_KNOWN_GOOD,
-    };
-    let failures = memory.episode.retries_of(&boot.entry).saturating_add(1);
-    !memory.episode.has_given_up(&boot.entry)
-        && boot
-            .counter
-            .map_or(failures < tries, |counter| counter.left > 0)
-}
-
-/// Where the machine could go, best first: what passed here, then blessed, then untried.
-fn fallbacks<'a>(boot: &'a Situation, memory: &Memory) -> Vec<&'a str> {
-    let an_update_failed = boot.counter.is_some()
-        || memory.known_good() != Some(&boot.entry)
-        || !memory.episode.given_up.is_empty()
-        || boot
-            .exhausted
-            .iter()
-            .any(|entry| !memory.exhausted.contains(entry));
-    // When nothing has changed, an older system is no cure.
-    if !an_update_failed {
-        return Vec::new();
+        if self.boot.bypassed_loader {
+            return match self.memory.episode.reboots {
+                0 => Decision::FullReboot,
+                _ => self.last_resort(),
+            };
+        }
+        let reboots_left = self.reboots_left() as usize;
+        if self.update_is_next && reboots_left > 0 {
+            return Decision::Retry;
+        }
+        let fallbacks = self.fallbacks();
+        if self.has_tries_left(!fallbacks.is_empty())
+            && reboots_left > fallbacks.len().min(MOST_RESERVED)
+        {
+            return Decision::Retry;
+        }
+        match fallbacks.first() {
+            Some(&to) if reboots_left > 0 => Decision::Rollback { to: to.clone() },
+            _ => self.last_resort(),
+        }
     }
-    let mut others: Vec<_> = memory
-        .usable_others(boot)
-        .filter(|other| !memory.episode.has_given_up(&other.entry))
-        .collect();
-    others.sort_by_key(|other| {
-        let recency = memory
-            .passed
-            .iter()
-            .position(|passed| *passed == other.entry);
-        (recency.unwrap_or(usize::MAX), other.counted)
-    });
-    others.iter().map(|other| other.entry.as_str()).collect()
-}
 
-/// Whether the entry that we leave is to blame, and so must not boot again. One that we only
-/// fell back to is not: were the fault outside the machine, we would burn every entry.
-pub fn is_to_blame(boot: &Situation, memory: &Memory) -> bool {
-    let is_first_to_fail = memory
-        .episode
-        .given_up
-        .first()
-        .is_none_or(|first| *first == boot.entry);
-    boot.counter.is_some() || (is_first_to_fail && !memory.has_passed(&boot.entry))
+    pub fn last_resort(&self) -> Decision {
+        Decision::LastResort {
+            kind: self.policy.last_resort.unwrap_or(self.boot.last_resort),
+        }
+    }
+
+    fn veto(&self) -> Option<Veto> {
+        let Self { boot, memory, .. } = self;
+        if let Some(veto) = self.policy.forbids_reboots() {
+            Some(veto)
+        } else if let Some(unknown) = &boot.unknown {
+            Some(Spared::NoState.with(unknown))
+        } else if !boot.bypassed_loader && (self.is_admins_choice() || self.may_be_admins_choice())
+        {
+            Some(Spared::AdminsChoice.into())
+        } else if boot.loader_counts() {
+            None
+        } else if self.storage == Storage::Unusable {
+            Some(Spared::NoState.into())
+        } else if memory.passed.is_empty() {
+            Some(Spared::NoPassOnRecord.into())
+        } else if boot.mark == Mark::Impossible {
+            Some(Spared::NoState.with("there is no place outside /var to count reboots"))
+        } else {
+            None
+        }
+    }
+
+    /// The update that is held back, for as long as it is installed.
+    pub fn held_back(&self) -> Option<&HeldBack> {
+        let Self { boot, memory, .. } = self;
+        let is_installed = |system: &System| boot.other(system).is_some() || boot.booted.is(system);
+        (memory.held_back.as_ref())
+            .filter(|held| boot.unknown.is_some() || is_installed(&held.system))
+    }
+
+    pub fn is_admins_choice(&self) -> bool {
+        self.boot.chosen_by == ChosenBy::Admin
+            && !self.memory.episode.was_sent_to(&self.boot.booted)
+    }
+
+    /// Under `@saved`, only a counter or the last pass tells a default from a visit to the menu.
+    fn may_be_admins_choice(&self) -> bool {
+        let is_expected =
+            self.is_known_good() || self.memory.episode.was_sent_to(&self.boot.booted);
+        self.boot.chosen_by == ChosenBy::LoaderOrAdmin
+            && self.boot.counter.is_none()
+            && !is_expected
+    }
+
+    fn is_known_good(&self) -> bool {
+        (self.memory.known_good()).is_some_and(|good| good.is(&self.boot.booted))
+    }
+
+    fn reboots_left(&self) -> u32 {
+        let left = (self.policy.max_reboots).saturating_sub(self.memory.episode.reboots);
+        match self.storage {
+            Storage::Proven => left,
+            Storage::Unproven | Storage::Unusable => left.min(self.reboots_left_by_loader()),
+        }
+    }
+
+    /// Without a count of ours to rely on, the loader's tells how often this system has booted.
+    pub fn reboots_left_by_loader(&self) -> u32 {
+        let most = self.policy.max_reboots;
+        match self.boot.counter {
+            None => most,
+            // Crashes and power cuts count there too, and must not use up the fallback's reboot.
+            Some(counter) if counter.done <= most.saturating_add(self.boot.tries) => {
+                most - counter.done.min(most).saturating_sub(1)
+            }
+            Some(_) => 0,
+        }
+    }
+
+    fn has_tries_left(&self, has_fallback: bool) -> bool {
+        let Self { boot, memory, .. } = self;
+        // An update that comes back after a rollback has had its tries.
+        let limit = (memory.is_held_back(&boot.booted).then_some(1)).or(self.policy.tries);
+        let tries = match boot.booted.is_among(&memory.passed) {
+            false if has_fallback => limit.unwrap_or(boot.tries),
+            false => limit.unwrap_or(boot.tries).max(TRIES_OF_KNOWN_GOOD),
+            true => TRIES_OF_KNOWN_GOOD,
+        };
+        !boot.booted.is_among(&memory.episode.abandoned)
+            && match boot.counter {
+                Some(counter) => counter.left > 0 && (limit.is_none() || counter.done < tries),
+                None => memory.episode.retries_of(&boot.booted).saturating_add(1) < tries,
+            }
+    }
+
+    /// Where the machine could go, best first: what passed here, then blessed, then untried.
+    pub fn fallbacks(&self) -> Vec<&System> {
+        let Self { boot, memory, .. } = self;
+        let an_update_failed = boot.counter.is_some()
+            || !self.is_known_good()
+            || !memory.episode.abandoned.is_empty()
+            || boot
+                .exhausted()
+                .any(|system| !system.is_among(&memory.exhausted));
+        // When nothing has changed, an older system is no cure.
+        if !an_update_failed {
+            return Vec::new();
+        }
+        let mut others: Vec<_> = (memory.usable_others(boot))
+            .filter(|other| {
+                !other.system.is_among(&memory.episode.abandoned)
+                    && !memory.is_held_back(&other.system)
+            })
+            .collect();
+        others.sort_by_key(|other| {
+            let recency = memory
+                .passed
+                .iter()
+                .position(|passed| passed.is(&other.system));
+            (recency.unwrap_or(usize::MAX), other.is_counted)
+        });
+        others.iter().map(|other| &other.system).collect()
+    }
+
+    /// Whether the system that we leave must not boot again. One that we only fell back to is
+    /// not to blame: were the fault outside the machine, we would use up every system.
+    pub fn is_to_blame(&self) -> bool {
+        let Self { boot, memory, .. } = self;
+        let is_first_to_fail =
+            (memory.episode.abandoned.first()).is_none_or(|first| first.is(&boot.booted));
+        boot.counter.is_some() || (is_first_to_fail && !boot.booted.is_among(&memory.passed))
+    }
 }

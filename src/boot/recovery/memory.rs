@@ -1,21 +1,27 @@
 //! What recovery remembers from one boot to the next.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use super::Decision;
-use crate::boot::loader::{Alternative, Situation};
+use crate::boot::model::{Alternative, Situation, System};
 
 const REMEMBERED_PASSES: usize = 16;
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Memory {
-    /// Entries that passed here, the latest first.
-    pub passed: Vec<String>,
-    /// Entries that were out of tries at the last pass. Any other is a newly failed update.
-    pub exhausted: Vec<String>,
+    /// Systems that passed here, the latest first.
+    pub passed: Vec<System>,
+    /// Systems that were out of tries at the last pass. Any other is a newly failed update.
+    pub exhausted: Vec<System>,
+    pub held_back: Option<HeldBack>,
     pub episode: Episode,
+}
+
+/// An update that failed, and that nothing has replaced yet.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub struct HeldBack {
+    pub system: System,
+    /// More than once if an updater keeps applying it.
+    pub rollbacks: u32,
 }
 
 /// What has been tried since the last pass.
@@ -23,82 +29,150 @@ pub struct Memory {
 pub struct Episode {
     /// Automatic reboots in a row.
     pub reboots: u32,
-    pub retries: BTreeMap<String, u32>,
-    pub given_up: Vec<String>,
-    /// The entry that we asked the loader for.
-    pub sent_to: Option<String>,
-    /// Once the last resort has run: the entries that there were. Any other starts a new episode.
-    pub ended_with: Option<Vec<String>>,
+    pub retries: Vec<(System, u32)>,
+    /// The first is the update, or whatever else began it all.
+    pub abandoned: Vec<System>,
+    /// The other usable systems at the time of a rollback. Any further one is an update.
+    pub passed_over: Vec<System>,
+    /// The system that we asked the loader for.
+    pub sent_to: Option<System>,
+    /// Once the last resort has run: the systems that there were. Any other starts a new episode.
+    pub ended_with: Option<Vec<System>>,
 }
 
 impl Memory {
-    pub fn known_good(&self) -> Option<&str> {
-        self.passed.first().map(String::as_str)
+    pub fn known_good(&self) -> Option<&System> {
+        self.passed.first()
     }
 
-    pub fn has_passed(&self, entry: &str) -> bool {
-        self.passed.iter().any(|passed| passed == entry)
+    pub fn is_held_back(&self, system: &System) -> bool {
+        self.held_back.iter().any(|held| held.system.is(system))
     }
 
-    pub fn record_pass(&mut self, entry: &str, exhausted: Vec<String>) {
+    /// The other systems that something vouches for, and that have tries left.
+    pub fn usable_others<'a>(&self, boot: &'a Situation) -> impl Iterator<Item = &'a Alternative> {
+        (boot.others.iter()).filter(|other| {
+            !other.is_exhausted && (other.is_ours || other.system.is_among(&self.passed))
+        })
+    }
+
+    pub fn usable_systems(&self, boot: &Situation) -> Vec<System> {
+        let others = self.usable_others(boot);
+        others.map(|other| other.system.clone()).collect()
+    }
+
+    /// An entry that we marked bad, but that has had a new kernel or initrd put behind it since.
+    pub fn rebuilt_update<'a>(&self, boot: &'a Situation) -> Option<&'a System> {
+        let held = &self.held_back.as_ref()?.system;
+        let has_failed = |system: &System| {
+            system.is_among(&self.exhausted) || system.is_among(&self.episode.abandoned)
+        };
+        boot.exhausted()
+            .find(|system| system.name == held.name && !system.is(held) && !has_failed(system))
+    }
+
+    /// `failed_update` is the one that this boot fell back from.
+    pub fn record_pass(&mut self, boot: &Situation, failed_update: Option<System>) {
+        let rebuilt = self.rebuilt_update(boot);
+        self.exhausted = boot
+            .exhausted()
+            .filter(|system| Some(*system) != rebuilt)
+            .cloned()
+            .collect();
+        self.held_back = match failed_update {
+            Some(system) => {
+                let earlier = self.held_back.take().filter(|held| held.system.is(&system));
+                let rollbacks = earlier.map_or(1, |held| held.rollbacks.saturating_add(1));
+                Some(HeldBack { system, rollbacks })
+            }
+            None => (self.held_back.clone()).filter(|held| !self.replaces(&boot.booted, held)),
+        };
         let episode = std::mem::take(&mut self.episode);
         self.passed
-            .retain(|passed| passed != entry && !episode.has_given_up(passed));
-        self.passed.insert(0, entry.to_owned());
+            .retain(|passed| !passed.is(&boot.booted) && !passed.is_among(&episode.abandoned));
+        self.passed.insert(0, boot.booted.clone());
         self.passed.truncate(REMEMBERED_PASSES);
-        self.exhausted = exhausted;
     }
 
-    /// Notes what is about to be done about a failed boot.
-    pub fn record_failure(&mut self, boot: &Situation, decision: &Decision) {
-        let entry = boot.entry.clone();
-        match decision {
-            Decision::Report { .. } | Decision::FullReboot => {}
-            Decision::Retry => {
-                let retries = self.episode.retries.entry(entry.clone()).or_default();
-                *retries = retries.saturating_add(1);
-                self.episode.sent_to = Some(entry);
-            }
-            Decision::Rollback { to } => {
-                if !self.episode.has_given_up(&entry) {
-                    self.episode.given_up.push(entry);
-                }
-                self.episode.sent_to = Some(to.clone());
-            }
-            Decision::LastResort { .. } => {
-                let others = self.usable_others(boot).map(|other| other.entry.clone());
-                self.episode.ended_with = Some(others.chain([entry]).collect());
-                self.episode.sent_to = None;
-            }
+    /// The old kernel with a rebuilt initrd is a new system too, but is not the awaited update.
+    fn replaces(&self, passing: &System, held: &HeldBack) -> bool {
+        let has_old_name = self.passed.iter().any(|old| old.name == passing.name);
+        passing.is(&held.system)
+            || (!passing.is_among(&self.passed)
+                && (passing.name == held.system.name || !has_old_name))
+    }
+
+    pub fn record_retry(&mut self, system: &System) {
+        let retries = self.episode.retries_of(system).saturating_add(1);
+        self.episode.set_retries(system, retries);
+        self.episode.sent_to = Some(system.clone());
+    }
+
+    pub fn record_rollback(&mut self, boot: &Situation, to: &System) {
+        if !boot.booted.is_among(&self.episode.abandoned) {
+            self.episode.abandoned.push(boot.booted.clone());
         }
+        self.episode.passed_over = self.usable_systems(boot);
+        self.episode.sent_to = Some(to.clone());
+    }
+
+    pub fn record_last_resort(&mut self, boot: &Situation) {
+        let mut systems = self.usable_systems(boot);
+        systems.push(boot.booted.clone());
+        self.episode.ended_with = Some(systems);
+        self.episode.sent_to = None;
+    }
+
+    /// The system starts afresh, as if it had just been installed.
+    pub fn record_restore(&mut self, system: &System) {
+        self.held_back
+            .take_if(|held| held.system.name == system.name || held.system.is(system));
+        self.exhausted.retain(|exhausted| !exhausted.is(system));
+        self.episode = Episode {
+            sent_to: Some(system.clone()),
+            ..Episode::default()
+        };
     }
 
     /// Gives an update the full count of reboots, although an earlier one has used them up.
     pub fn begin_boot(&mut self, boot: &Situation) {
-        let is_new = self
-            .episode
-            .ended_with
-            .as_ref()
-            .is_some_and(|entries| !entries.contains(&boot.entry));
+        let ended_with = self.episode.ended_with.as_ref();
+        let is_new = ended_with.is_some_and(|systems| !boot.booted.is_among(systems));
         if is_new && boot.counter.is_none_or(|counter| counter.left > 0) {
             self.episode = Episode::default();
         }
     }
 
-    /// The other entries that something vouches for.
-    pub fn usable_others<'a>(&self, boot: &'a Situation) -> impl Iterator<Item = &'a Alternative> {
-        boot.others
-            .iter()
-            .filter(|other| other.trusted || self.has_passed(&other.entry))
+    /// Adds what is on record outside our state. `marked` is the count of the mark outside `/var`.
+    pub fn import(&mut self, boot: &Situation, marked: u32) {
+        if let Some(system) = &boot.imported.known_good {
+            let is_news = boot.imported.is_current && !system.is_among(&self.passed);
+            if is_news || self.passed.is_empty() {
+                self.passed.insert(0, system.clone());
+            }
+        }
+        let retried_by_another = boot.imported.has_retried && self.episode == Episode::default();
+        if retried_by_another || marked > self.episode.reboots {
+            // Which system those reboots went to is lost, so take it that it was this one.
+            self.episode
+                .set_retries(&boot.booted, boot.tries.max(marked));
+            self.episode.reboots = marked;
+        }
     }
 }
 
 impl Episode {
-    pub fn has_given_up(&self, entry: &str) -> bool {
-        self.given_up.iter().any(|given_up| given_up == entry)
+    pub fn was_sent_to(&self, system: &System) -> bool {
+        self.sent_to.iter().any(|sent_to| sent_to.is(system))
     }
 
-    pub fn retries_of(&self, entry: &str) -> u32 {
-        self.retries.get(entry).copied().unwrap_or(0)
+    pub fn retries_of(&self, system: &System) -> u32 {
+        let retried = self.retries.iter().find(|(retried, _)| retried.is(system));
+        retried.map_or(0, |(_, retries)| *retries)
+    }
+
+    fn set_retries(&mut self, system: &System, retries: u32) {
+        self.retries.retain(|(retried, _)| !retried.is(system));
+        self.retries.push((system.clone(), retries));
     }
 }

@@ -1,229 +1,249 @@
 //! Facts, then a decision, then its steps, in an order that a power cut cannot break.
-//!
-//! Everything outside goes through [`Host`], so `tests/simulation` runs this very code.
 
-use super::loader::{Loader, Situation, Step};
+use crate::boot::model::{ChosenBy, Context, Intent, Mark, RebootCount, Situation, System};
 
 mod decision;
+mod failure;
+mod machine;
 mod memory;
+mod protection;
+mod updates;
 
-pub use decision::{Decision, LastResort, Policy, Spared, Storage};
-pub use memory::{Episode, Memory};
+pub use decision::{Decision, Facts, Policy, Spared, Storage, Veto};
+pub use machine::{Backend, Host, Machine, Outcome, Record, Stored};
+pub use memory::{Episode, HeldBack, Memory};
 
-/// The machine. A method that returns `false` has already said what went wrong.
-pub trait Host {
-    fn survey(&mut self) -> Loader;
-    fn perform(&mut self, step: &Step) -> bool;
-    /// Puts the memory, and what is being done about this boot, safely on disk.
-    fn save(&mut self, memory: &Memory, decision: Option<&Decision>) -> bool;
-    /// Whether the machine is still starting up, and we have not been told to stop.
-    fn may_act(&mut self) -> bool;
-    /// Log, telemetry, hooks and the rest.
-    fn tell(&mut self, decision: Option<&Decision>);
-    fn reboot(&mut self);
-    fn last_resort(&mut self, kind: LastResort);
-}
+/// No plan is nearly this long. It only keeps a faulty one from running for ever.
+const MOST_STEPS: usize = 32;
 
-/// One boot's dealings with the loader and the memory.
+/// One run's dealings with the loader and the memory.
 pub struct Recovery {
-    loader: Loader,
+    backend: Box<dyn Backend>,
+    /// As of the latest survey.
+    now: Situation,
+    /// The checks have run since the survey, and an update may have been installed meanwhile.
+    survey_is_old: bool,
     /// As it was before we changed anything.
-    pub boot: Situation,
-    pub memory: Memory,
+    boot: Situation,
+    memory: Memory,
     storage: Storage,
+    last_pass: String,
+    policy: Policy,
+    /// See [`Record::dropped`].
+    dropped: Option<System>,
+    update_is_next: bool,
+    update_is_restored: bool,
 }
 
 impl Recovery {
-    pub fn new(loader: Loader, mut memory: Memory, writable: bool) -> Self {
-        let storage = match (writable, memory == Memory::default()) {
+    pub fn new(machine: &mut impl Machine, policy: Policy) -> Self {
+        let Stored {
+            mut memory,
+            is_writable,
+            last_pass,
+        } = machine.load();
+        let storage = match (is_writable, memory == Memory::default()) {
             (false, _) => Storage::Unusable,
             (true, true) => Storage::Unproven,
             (true, false) => Storage::Proven,
         };
-        let boot = loader.situation();
-        loader.recall(&mut memory);
+        let backend = machine.survey();
+        let boot = backend.situation();
+        let marked = match &boot.mark {
+            Mark::Present(RebootCount { reboots, since })
+                if since.as_ref().is_none_or(|since| *since == last_pass) =>
+            {
+                *reboots
+            }
+            _ => 0,
+        };
         memory.begin_boot(&boot);
+        memory.import(&boot, marked);
         Self {
-            loader,
+            backend,
+            now: boot.clone(),
+            survey_is_old: false,
+            dropped: dropped_by_loader(&boot, &memory).cloned(),
             boot,
             memory,
             storage,
+            last_pass,
+            policy,
+            update_is_next: false,
+            update_is_restored: false,
         }
     }
 
-    pub fn is_admins_choice(&self) -> bool {
-        decision::is_admins_choice(&self.boot, &self.memory)
-    }
-
-    /// What a failure would lead to.
-    pub fn decide(&self, policy: &Policy) -> Decision {
-        decision::decide(&self.boot, &self.memory, self.storage, policy)
-    }
-
-    /// An update that ran out of tries without our seeing it fail, if this boot is the way back.
-    pub fn dropped_by_loader(&self) -> Option<&String> {
-        let unexplained = |entry: &&String| {
-            !self.memory.exhausted.contains(entry) && !self.memory.episode.has_given_up(entry)
-        };
-        let is_way_back = self.memory.has_passed(&self.boot.entry) && !self.boot.stale;
-        self.boot
-            .exhausted
-            .iter()
-            .find(unexplained)
-            .filter(|_| is_way_back)
-    }
-
-    /// Lets an update through that was installed after a rollback.
-    pub fn release_pin(&mut self, host: &mut impl Host) {
-        let update = self
-            .loader
-            .waiting_update()
-            .filter(|update| *update != self.boot.entry);
-        self.apply(host, Loader::release_pin);
-        self.boot.update_is_next = update.is_some() && update == self.loader.next_boot();
-    }
-
-    /// Records the entry as known-good, and sees to it that the machine stays there.
-    pub fn pass(mut self, host: &mut impl Host) {
-        if !self.boot.stale && !self.is_admins_choice() {
-            let given_up = self.memory.episode.given_up.clone();
-            // The loader first: until it is settled, the memory of the episode is still needed.
-            if !given_up.is_empty() || self.dropped_by_loader().is_some() {
-                let entry = self.boot.entry.clone();
-                self.apply(host, |loader| loader.hand_over(&entry));
-            }
-            self.apply(host, |loader| loader.stay(&given_up));
-            self.apply(host, Loader::clear_retry_notes);
-            self.memory
-                .record_pass(&self.boot.entry, self.boot.exhausted.clone());
-        }
-        host.save(&self.memory, None);
-        host.tell(None);
-    }
-
-    /// Answers a failed boot.
-    pub fn fail(mut self, host: &mut impl Host, policy: &Policy) {
-        let mut policy = *policy;
-        if !host.may_act() {
-            policy.veto = policy.veto.or(Some(Spared::NotStartingUp));
-        }
-        let intended = self.commit_to_decision(host, &policy);
-        let steered = self.steer(host, intended, &policy);
-        let decision = self.count_reboot(host, steered, &policy);
-        host.tell(Some(&decision));
-
-        // Telling takes time, in which somebody may have asked for a power-off.
-        match decision {
-            Decision::Report { .. } => {}
-            _ if !host.may_act() => {
-                host.save(
-                    &self.memory,
-                    Some(&Decision::Report {
-                        because: Spared::NotStartingUp,
-                    }),
-                );
-            }
-            Decision::LastResort { kind } => host.last_resort(kind),
-            Decision::Retry | Decision::FullReboot | Decision::Rollback { .. } => host.reboot(),
+    pub fn facts(&self) -> Facts {
+        Facts {
+            boot: &self.boot,
+            memory: &self.memory,
+            storage: self.storage,
+            policy: &self.policy,
+            update_is_next: self.update_is_next,
         }
     }
 
-    /// Saves the intent before the loader is touched, which also shows whether saving works.
-    fn commit_to_decision(&mut self, host: &mut impl Host, policy: &Policy) -> Decision {
-        let decision = self.decide(policy);
-        let mut memory = self.memory.clone();
-        memory.record_failure(&self.boot, &decision);
-        let saved = host.save(&memory, Some(&decision))
-            && (decision != Decision::Retry || self.apply(host, Loader::note_retry_for_opensuse));
-        if !saved && self.storage != Storage::Unusable {
-            self.storage = Storage::Unusable;
-            return self.commit_to_decision(host, policy);
+    /// The system has passed before, and is not on trial.
+    pub fn is_known_good(&self) -> bool {
+        self.boot.booted.is_among(&self.memory.passed) && self.boot.counter.is_none()
+    }
+
+    /// Runs the checks, and acts on their verdict.
+    pub fn judge_boot(mut self, host: &mut impl Host) {
+        self.apply(host, &Intent::Arrived);
+        let outcome = host.run_checks(self.is_known_good());
+        self.survey_is_old = true;
+        if outcome != Outcome::Passed {
+            self.survey(host);
+            self.boot = self.now.clone();
         }
-        self.memory = memory;
-        decision
-    }
-
-    /// Tells the loader what to boot next. Returns what is left of the decision if it won't.
-    fn steer(&mut self, host: &mut impl Host, decision: Decision, policy: &Policy) -> Decision {
-        let entry = self.boot.entry.clone();
-        let decision = match decision {
-            Decision::Retry => {
-                self.apply(host, Loader::note_retry_on_esp);
-                if !self.boot.update_is_next {
-                    self.apply(host, Loader::boot_again);
-                }
-                decision
+        match outcome {
+            Outcome::Passed => self.pass(host),
+            Outcome::Failed | Outcome::FailedUnproven => self.fail(host, outcome),
+            Outcome::FailedWithUnclearSettings => {
+                self.policy.veto.get_or_insert(Spared::BadSettings.into());
+                self.fail(host, outcome);
             }
-            Decision::Rollback { to } => {
-                if decision::is_to_blame(&self.boot, &self.memory) {
-                    let tries_made = self.memory.episode.retries_of(&entry).saturating_add(1);
-                    self.apply(host, |loader| loader.mark_bad(tries_made));
-                    self.apply(host, |loader| loader.hand_over(&to));
-                    self.apply(host, |loader| loader.make_default(&to));
-                }
-                self.apply(host, |loader| loader.boot_next(&to));
-                self.confirm_rollback().unwrap_or_else(|| {
-                    let last_resort = decision::last_resort(&self.boot, policy);
-                    self.memory.record_failure(&self.boot, &last_resort);
-                    last_resort
-                })
-            }
-            Decision::Report { .. } | Decision::FullReboot | Decision::LastResort { .. } => {
-                decision
-            }
-        };
-        // Nothing older helped, so do not leave the machine on the oldest.
-        if let (Decision::LastResort { .. }, Some(home)) = (&decision, self.memory.known_good()) {
-            if self.memory.episode.has_given_up(home) {
-                let home = home.to_owned();
-                self.apply(host, |loader| loader.return_to(&home));
-            }
-        }
-        decision
-    }
-
-    /// Goes by what the loader now says, not by what the tools claimed.
-    fn confirm_rollback(&mut self) -> Option<Decision> {
-        let next = self.loader.next_boot()?;
-        let is_usable = self.boot.others.iter().any(|other| other.entry == next);
-        (is_usable && !self.memory.episode.has_given_up(&next)).then(|| {
-            self.memory.episode.sent_to = Some(next.clone());
-            Decision::Rollback { to: next }
-        })
-    }
-
-    /// No reboot without a bound on disk: our count, or else the loader's.
-    fn count_reboot(
-        &mut self,
-        host: &mut impl Host,
-        decision: Decision,
-        policy: &Policy,
-    ) -> Decision {
-        let reboots = match decision {
-            Decision::Report { .. } => return decision,
-            Decision::LastResort { .. } => false,
-            Decision::Retry | Decision::FullReboot | Decision::Rollback { .. } => true,
-        };
-        self.memory.episode.reboots = self.memory.episode.reboots.saturating_add(reboots.into());
-        let saved = host.save(&self.memory, Some(&decision));
-        let loader_counts = self.boot.loader_counts()
-            && decision::reboots_left(&self.boot, &self.memory, Storage::Unusable, policy) > 0;
-        if !reboots || saved || loader_counts {
-            decision
-        } else {
-            Decision::Report {
-                because: Spared::NoState,
+            Outcome::Skipped => self.keep_last_try(host),
+            Outcome::NoVerdict => {
+                self.keep_last_try(host);
+                self.apply(host, &Intent::UpdateInstalled);
+                self.save(host, None);
+                host.announce(&self.record(None));
             }
         }
     }
 
-    /// Takes steps up to the first that fails, then looks at the loader anew.
-    fn apply(&mut self, host: &mut impl Host, plan: impl Fn(&Loader) -> Vec<Step>) -> bool {
-        let steps = plan(&self.loader);
-        let done = steps.iter().all(|step| host.perform(step));
-        if !steps.is_empty() {
-            self.loader = host.survey();
+    /// Records the system as known-good, and sees to it that the machine stays there.
+    fn pass(&mut self, host: &mut impl Host) {
+        self.apply(host, &Intent::UpdateInstalled);
+        if self.was_chosen_for_us() {
+            let failed_update = self.failed_update();
+            let came_by_one_shot = self.boot.chosen_by == ChosenBy::Admin;
+            let mut context = self.context();
+            context
+                .abandoned
+                .retain(|system| !system.is(&self.boot.booted));
+            if self.memory.episode.abandoned.is_empty() {
+                context
+                    .passed_over
+                    .extend(self.memory.usable_systems(&self.boot));
+            }
+            let is_fallback = failed_update.is_some() || came_by_one_shot;
+            self.memory.record_pass(&self.boot, failed_update);
+            context.passed.clone_from(&self.memory.passed);
+            // The loader first: until it is settled, the episode on disk is still needed.
+            self.apply_in(host, &Intent::Passed { is_fallback }, &context);
+            self.apply(host, &Intent::Mark(None));
+            // If a system's count was cleared just now, its running out again is news.
+            let now = &self.now;
+            (self.memory.exhausted).retain(|system| {
+                now.unknown.is_some() || now.exhausted().any(|out| out.is(system))
+            });
         }
-        done
+        self.admit_in_place_update(host);
+        self.save(host, None);
+        host.announce(&self.record(None));
     }
+
+    /// The update that this boot is the way back from.
+    fn failed_update(&self) -> Option<System> {
+        let (booted, episode) = (&self.boot.booted, &self.memory.episode);
+        let is_older = booted.is_among(&self.memory.passed)
+            || booted.is_among(&episode.passed_over)
+            || episode.was_sent_to(booted);
+        let abandoned = episode
+            .abandoned
+            .first()
+            .filter(|first| is_older && !first.is(booted));
+        self.dropped.as_ref().or(abandoned).cloned()
+    }
+
+    /// A boot that we could not judge must not be the one that makes the loader give a system up.
+    fn keep_last_try(&mut self, host: &mut impl Host) {
+        let booted = &self.boot.booted;
+        let has_failed =
+            booted.is_among(&self.context().abandoned) || booted.is_among(&self.memory.exhausted);
+        if self.was_chosen_for_us() && !has_failed {
+            self.apply(host, &Intent::NoVerdict);
+        }
+    }
+
+    /// By the loader, and at this very boot.
+    fn was_chosen_for_us(&self) -> bool {
+        !self.boot.bypassed_loader && !self.facts().is_admins_choice()
+    }
+
+    fn record<'a>(&'a self, decision: Option<&'a Decision>) -> Record<'a> {
+        Record {
+            facts: self.facts(),
+            decision,
+            dropped: self.dropped.as_ref(),
+            update_is_restored: self.update_is_restored,
+        }
+    }
+
+    fn save(&self, host: &mut impl Host, decision: Option<&Decision>) -> bool {
+        host.record(&self.record(decision))
+    }
+
+    fn context(&self) -> Context {
+        let Memory {
+            passed,
+            held_back,
+            episode,
+            ..
+        } = &self.memory;
+        let held_back = held_back.iter().map(|held| &held.system);
+        let abandoned: Vec<_> = episode.abandoned.iter().chain(held_back).cloned().collect();
+        Context {
+            passed: passed.clone(),
+            passed_over: [&abandoned[..], &episode.passed_over].concat(),
+            abandoned,
+            may_reboot: self.policy.unit_is_enabled && self.policy.forbids_reboots().is_none(),
+            tries: self.policy.tries,
+        }
+    }
+
+    fn survey(&mut self, machine: &mut impl Machine) {
+        self.backend = machine.survey();
+        self.now = self.backend.situation();
+        self.survey_is_old = false;
+    }
+
+    /// Returns whether every step succeeded. Only a survey can say whether the intent is met.
+    fn apply(&mut self, machine: &mut impl Machine, intent: &Intent) -> bool {
+        self.apply_in(machine, intent, &self.context())
+    }
+
+    fn apply_in(&mut self, machine: &mut impl Machine, intent: &Intent, context: &Context) -> bool {
+        let (mut tried, mut all_succeeded) = (Vec::new(), true);
+        while tried.len() < MOST_STEPS {
+            if self.now.unknown.is_some() && !matches!(intent, Intent::Mark(_) | Intent::Withdraw) {
+                return false;
+            }
+            let plan = self.backend.plan(intent, context);
+            let Some(step) = plan.iter().find(|step| !tried.contains(&step.to_string())) else {
+                break;
+            };
+            if !self.survey_is_old {
+                tried.push(step.to_string());
+                all_succeeded &= machine.perform(step.as_ref());
+            }
+            self.survey(machine);
+        }
+        all_succeeded
+    }
+}
+
+/// An update that ran out of tries without our seeing it fail, if this boot is the way back.
+fn dropped_by_loader<'a>(boot: &'a Situation, memory: &Memory) -> Option<&'a System> {
+    let is_way_back = boot.booted.is_among(&memory.passed)
+        || (boot.counter.is_none() && !memory.passed.is_empty());
+    let explained = [&memory.exhausted, &memory.episode.abandoned, &memory.passed];
+    (boot.exhausted())
+        .filter(|system| Some(*system) != memory.rebuilt_update(boot))
+        .find(|system| !explained.iter().any(|known| system.is_among(known)))
+        .filter(|_| is_way_back && !boot.bypassed_loader)
 }

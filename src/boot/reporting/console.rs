@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use log::Level;
 
-use crate::boot::Mode;
 use crate::boot::checks::Progress;
+use crate::boot::model::Mode;
 use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
 use crate::boot::reporting::status;
 use crate::logger;

@@ -2,41 +2,28 @@
 
 use std::fmt::Write;
 
-use crate::boot::loader::{Kind, Loader};
-use crate::boot::platform::system;
-use crate::boot::records::state::Store;
-use crate::boot::recovery::{Decision, Recovery};
+use super::protection;
+use crate::boot::backend::Backend;
+use crate::boot::model::System;
+use crate::boot::records::directory::StateDirectory;
+use crate::boot::records::report::Report;
+use crate::boot::recovery::Facts;
 use crate::text;
 
 pub fn explain(
-    loader: &Loader,
-    recovery: &Recovery,
-    store: &Store,
-    on_failure: Option<&Decision>,
+    backend: &Backend,
+    facts: &Facts,
+    directory: &StateDirectory,
+    report: &Report,
 ) -> String {
-    let Recovery { boot, memory, .. } = recovery;
-    let kind = match &loader.kind {
-        Kind::Bls(menu) if menu.entries.iter().any(|entry| entry.directory.is_some()) => "BLS",
-        Kind::Bls(_) if system::is_root() => "BLS, but its partition is not mounted",
-        Kind::Bls(_) => "BLS, but only root can read its entries",
-        Kind::Grub(snapshots) if snapshots.pinned => {
-            "not BLS; the kernel command line names the subvolume, so there is no rollback"
-        }
-        Kind::Grub(_) if system::is_root() => "not BLS; the default btrfs subvolume boots",
-        Kind::Grub(_) => "not BLS; only root can list the btrfs subvolumes",
-        Kind::Plain => "not BLS, and no btrfs root: nothing to roll back to",
-    };
+    let Facts { boot, memory, .. } = facts;
     let how = match boot.counter {
-        _ if boot.stale => "reached by kexec or a soft-reboot".to_owned(),
-        _ if recovery.is_admins_choice() => "chosen by the admin".to_owned(),
+        _ if boot.bypassed_loader => "reached by kexec or a soft-reboot".to_owned(),
+        _ if facts.is_admins_choice() => "chosen by the admin".to_owned(),
         Some(counter) => format!("try {}, with {} left", counter.done, counter.left),
         None => "not counted by the loader".to_owned(),
     };
-    let others: Vec<_> = memory
-        .usable_others(boot)
-        .map(|other| other.entry.as_str())
-        .collect();
-    let state = match (&store.unreadable, store.unreliable) {
+    let state = match (&directory.unreadable, directory.unreliable) {
         (Some(error), _) => format!("unusable: {}", text::os_error(error)),
         (None, Some(why)) => format!("unusable: {why}"),
         (None, None) => format!(
@@ -44,32 +31,59 @@ pub fn explain(
             memory.episode.reboots
         ),
     };
+    let if_surveyed = |fact: String| backend.unknown.is_none().then_some(fact);
+    let loader = match &backend.unknown {
+        Some(why) => format!("unknown: {why}"),
+        None => backend.chooser.chooser().describe(),
+    };
 
     let mut explanation = String::from("\n");
     for (topic, fact) in [
-        ("Loader", Some(kind.to_owned())),
-        ("Booted", Some(format!("{}, {how}", boot.entry))),
+        ("Loader", Some(loader)),
+        (
+            "Root",
+            if_surveyed(backend.deployment.deployment().describe()),
+        ),
+        (
+            "Booted",
+            if_surveyed(format!("{}, {how}", boot.booted.name)),
+        ),
         (
             "Known-good",
-            Some(memory.known_good().unwrap_or("none on record").to_owned()),
+            names(memory.known_good()).or(Some("none on record".to_owned())),
         ),
-        ("Fallbacks", (!others.is_empty()).then(|| others.join(", "))),
+        ("Fallbacks", names(&memory.usable_systems(boot))),
+        ("Out of tries", names(boot.exhausted())),
         (
-            "Out of tries",
-            (!boot.exhausted.is_empty()).then(|| boot.exhausted.join(", ")),
+            "Held back",
+            report.held_back.as_ref().map(|held| held.entry.clone()),
         ),
         (
             "State",
-            Some(format!("{}, {state}", store.directory.display())),
+            Some(format!("{}, {state}", directory.path.display())),
         ),
         (
             "On failure",
-            on_failure.map(|decision| format!("a start-up would {decision}")),
+            report
+                .action
+                .as_ref()
+                .map(|action| format!("a start-up would {action}")),
         ),
     ] {
         if let Some(fact) = fact {
             let _ = writeln!(explanation, "{topic:<13} {}", text::one_line(&fact, 1000));
         }
     }
-    explanation + "\n"
+    format!(
+        "{explanation}\n{}\n",
+        protection::statement(&facts.protection())
+    )
+}
+
+fn names<'a>(systems: impl IntoIterator<Item = &'a System>) -> Option<String> {
+    let names: Vec<_> = systems
+        .into_iter()
+        .map(|system| system.name.as_str())
+        .collect();
+    (!names.is_empty()).then(|| names.join(", "))
 }

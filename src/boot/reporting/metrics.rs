@@ -1,15 +1,30 @@
 //! `MetricsFile=`, in Prometheus's text format, for node_exporter's textfile collector.
 
+use std::time::{Duration, Instant};
+
 use serde::Serialize;
 
 use crate::boot::config::Boot as Settings;
 use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
-use crate::boot::records::state;
 use crate::prometheus::{gauge, labels};
+use crate::sys::files::{self, PUBLIC};
+use crate::sys::subprocess;
+use crate::text;
+
+/// The file may be on a mount that hangs.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn write(report: &Report, settings: &Settings) {
-    if let Some(path) = &settings.metrics_file {
-        state::publish(path, &render(report));
+    let Some(path) = &settings.metrics_file else {
+        return;
+    };
+    let write = || files::replace(path, render(report).as_bytes(), PUBLIC);
+    if let Err(error) = subprocess::perform(Instant::now() + WRITE_TIMEOUT, write) {
+        log::warn!(
+            "Cannot write {}: {}",
+            path.display(),
+            text::os_error(&error)
+        );
     }
 }
 
@@ -82,6 +97,21 @@ fn render(report: &Report) -> String {
             "health_checker_rollback_cause",
             "A check whose failure led to the rollback.",
             causes,
+        ),
+        gauge(
+            "health_checker_held_back",
+            "Whether an update has failed, and has not been replaced yet.",
+            [(String::new(), flag(report.held_back.is_some()))],
+        ),
+        gauge(
+            "health_checker_held_back_rollbacks",
+            "How often the update that is held back has been rolled back.",
+            report.held_back.iter().map(|held| {
+                (
+                    labels(&[("entry", &held.entry)]),
+                    held.rollbacks.to_string(),
+                )
+            }),
         ),
     ]
     .concat()

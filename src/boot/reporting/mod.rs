@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::boot::config::Boot as Settings;
+use crate::boot::model::LastResort;
 use crate::boot::records::history::History;
 use crate::boot::records::report::Report;
-use crate::boot::recovery::{Decision, LastResort};
+use crate::boot::recovery::Decision;
 use crate::sys::wait;
 
 mod console;
@@ -13,6 +14,7 @@ pub mod dry_run;
 mod hooks;
 pub mod metrics;
 pub mod motd;
+mod protection;
 pub mod status;
 pub mod telemetry;
 
@@ -27,23 +29,23 @@ pub fn boot(report: &Report, history: &History, settings: &Settings, console: &C
     if let Some(decision) = &report.action {
         log::error!("{}", announcement(decision));
     }
-    motd::write(&history.story());
+    motd::write(history.story(), report.held_back.as_ref());
     metrics::write(report, settings);
     let sent = telemetry::send(report).then(Instant::now);
 
     hooks::run(report, settings);
     if let (Some(sent), false) = (
         sent,
-        matches!(report.action, None | Some(Decision::Report { .. })),
+        matches!(report.action, None | Some(Decision::Report(_))),
     ) {
         wait::until(sent + TELEMETRY_DELIVERY);
     }
 }
 
 /// openSUSE's tests and its users' log filters match these words.
-fn announcement(decision: &Decision) -> String {
+fn announcement(decision: &Decision<String>) -> String {
     let step = match decision {
-        Decision::Report { because } => format!("leaving it up, as {because}"),
+        Decision::Report(because) => format!("leaving it up, as {because}"),
         Decision::Retry | Decision::FullReboot => "trying a reboot".to_owned(),
         Decision::Rollback { to } => format!("do a rollback to {to}"),
         Decision::LastResort {

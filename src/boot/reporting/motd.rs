@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use crate::boot::records::state;
+use crate::boot::records::directory;
+use crate::boot::records::report::HeldBack;
 use crate::sys::files;
 use crate::text;
 
 const FILE: &str = "/run/motd.d/health-checker";
 
-/// With no story to tell, there is no message.
-pub fn write(story: &[String]) {
+/// With nothing to say, there is no message.
+pub fn write(mut story: Vec<String>, held_back: Option<&HeldBack>) {
+    story.extend(held_back.into_iter().flat_map(HeldBack::notice));
     let lines: Vec<_> = story
         .iter()
         .map(|line| text::one_line(line, 1000))
@@ -20,6 +22,6 @@ pub fn write(story: &[String]) {
     if story.is_empty() {
         let _ = files::remove(Path::new(FILE));
     } else {
-        state::publish(Path::new(FILE), &message);
+        directory::publish(Path::new(FILE), &message);
     }
 }

@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 
+use super::protection;
+use crate::boot::model::Protection;
+use crate::boot::records::directory::StateDirectory;
 use crate::boot::records::history::{Boot, History};
-use crate::boot::records::report::{CheckReport, Grade, Report, Verdict};
-use crate::boot::records::state::Store;
+use crate::boot::records::report::{CheckReport, Grade, HeldBack, Report, Verdict};
+use crate::boot::recovery::Facts;
 use crate::stored;
 use crate::text;
 
@@ -15,6 +18,8 @@ const SHOWN_OUTPUT_LINES: usize = 5;
 pub struct Status {
     last_run: Option<Report>,
     known_good: Option<String>,
+    held_back: Option<HeldBack>,
+    protection: Option<Protection>,
     boots: History,
     /// For root alone, as it has the checks' output.
     last_failed_boot: Option<Report>,
@@ -22,13 +27,28 @@ pub struct Status {
 
 impl Status {
     pub fn load() -> Self {
-        let (store, state) = Store::open();
+        let (directory, state) = StateDirectory::open();
+        let last_run = directory.last_report();
+        // Only a run can tell whether it is still installed. An older healthbox's run does not say.
+        let held_back = match &last_run {
+            Some(report) if report.protection.is_some() => report.held_back.clone(),
+            _ => state.memory.held_back.as_ref().map(Into::into),
+        };
         Self {
-            last_run: store.last_report(),
-            known_good: state.memory.known_good().map(str::to_owned),
+            known_good: state.memory.known_good().map(|good| good.name.clone()),
+            held_back,
+            protection: last_run
+                .as_ref()
+                .and_then(|report| report.protection.clone()),
+            last_run,
             boots: state.boots,
-            last_failed_boot: store.last_failure(),
+            last_failed_boot: directory.last_failure(),
         }
+    }
+
+    pub fn describe_machine(&mut self, facts: &Facts) {
+        self.held_back = facts.held_back().map(Into::into);
+        self.protection = Some(facts.protection());
     }
 
     pub fn json(&self) -> String {
@@ -53,11 +73,21 @@ impl Status {
         );
 
         let story = self.boots.story();
+        let notice: Vec<_> = self.held_back.iter().flat_map(HeldBack::notice).collect();
         let mistakes = self.last_run.iter().flat_map(|report| &report.mistakes);
         section(
             &mut page,
             "",
-            story.iter().chain(mistakes).map(|line| clean(line) + "\n"),
+            story
+                .iter()
+                .chain(&notice)
+                .chain(mistakes)
+                .map(|line| clean(line) + "\n"),
+        );
+        section(
+            &mut page,
+            "",
+            self.protection.iter().map(protection::statement),
         );
         let checks = self.last_run.iter().flat_map(|report| &report.checks);
         section(

@@ -135,12 +135,13 @@ fn the_timeout_bounds_all_retries_and_the_last_reason_is_kept() {
 #[test]
 fn the_units_own_timeout_leaves_time_to_recover() {
     let mut machine = sandbox!();
+    machine.configure("[Check hangs]\nCommand=test ! -e /fake/hang || sleep 999");
     machine.boot(true);
     machine.write(
         "/fake/units/health-checker.service",
         "LoadState=loaded\nTimeoutStartUSec=6s\n",
     );
-    machine.configure("[Check hangs]\nCommand=sleep 999");
+    machine.write("/fake/hang", "");
     machine.boot(true).says("timed out").calls(&[REBOOT]);
 }
 
@@ -186,7 +187,7 @@ fn another_checks_failure_still_recovers_unless_the_mistake_is_in_boot() {
     machine
         .boot(false)
         .exits(1)
-        .says("[Boot] settings have a mistake")
+        .says("the settings have a mistake")
         .calls(&[]);
     machine.configure("[Check a]\nWait=soon");
     machine.boot(false).exits(1).calls(&[REBOOT]);

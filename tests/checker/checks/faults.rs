@@ -58,6 +58,7 @@ fn failed_forks_and_pipes_give_no_verdict() {
 fn closed_or_blocked_output_and_a_stalled_syslog_do_not_stop_recovery() {
     for redirection in [">&- 2>&-", "1<>/fake/fifo 2>&1"] {
         let mut machine = sandbox!();
+        (0..9).for_each(|n| machine.plugin(&format!("loud{n}"), "true"));
         machine.boot(true);
         machine.reboot();
         let syslog = machine.listen("/dev/log");
@@ -121,6 +122,7 @@ fn a_stepped_clock_neither_ends_a_wait_nor_reorders_the_boots() {
     machine.write("/fake/clock.so", std::fs::read(library).unwrap());
     let boot = "LD_PRELOAD=/fake/clock.so health-checker --boot";
     machine.configure("[Check steps]\nCommand=test -e ahead || { : >ahead; false; }");
+    machine.set_health(true);
     machine.run(boot).exits(0);
 
     machine.reboot();

@@ -1,58 +1,9 @@
 use std::fs;
 
-use crate::sandbox::{MOTD, Ran, Sandbox};
+pub use super::esp::{boot, variable_path};
+use super::esp::{boot_into, install, set_variable};
+use crate::sandbox::MOTD;
 use crate::{EMERGENCY, REBOOT, STOP};
-
-pub fn variable_path(name: &str) -> String {
-    format!("/sys/firmware/efi/efivars/{name}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f")
-}
-
-fn set_variable(machine: &Sandbox, name: &str, value: &str) {
-    let units = value.encode_utf16().chain([0]).flat_map(u16::to_le_bytes);
-    machine.write(
-        &variable_path(name),
-        [7, 0, 0, 0].into_iter().chain(units).collect::<Vec<_>>(),
-    );
-}
-
-/// Boots as the loader would have left things. `files` are the entries in menu order, the booted
-/// one marked with `*` and already renamed.
-pub fn boot_into(machine: &mut Sandbox, directory: &str, files: &[&str], is_healthy: bool) -> Ran {
-    let _ = fs::remove_dir_all(machine.path(directory));
-    let without_counter = |file: &str| match (file.split_once('+'), file.rsplit_once('.')) {
-        (Some((stem, _)), Some((_, suffix))) => format!("{stem}.{suffix}"),
-        _ => file.to_owned(),
-    };
-    let mut menu = Vec::new();
-    for (marked, number) in files.iter().zip((1..=files.len()).rev()) {
-        let file = marked.trim_start_matches('*');
-        machine.write(
-            &format!("{directory}/{file}"),
-            format!("linux /k\noptions rootflags=subvol=@/.snapshots/{number}/snapshot\n"),
-        );
-        menu.push(without_counter(file));
-        if marked.starts_with('*') {
-            set_variable(machine, "LoaderEntrySelected", &without_counter(file));
-            set_variable(
-                machine,
-                "LoaderBootCountPath",
-                &if file.contains('+') {
-                    format!("\\dir\\{file}")
-                } else {
-                    String::new()
-                },
-            );
-        }
-    }
-    set_variable(machine, "LoaderEntries", &menu.join("\0"));
-    machine.remove(&variable_path("LoaderEntryOneShot"));
-    machine.install("bootctl");
-    machine.boot(is_healthy)
-}
-
-pub fn boot(machine: &mut Sandbox, files: &[&str], is_healthy: bool) -> Ran {
-    boot_into(machine, "/efi/loader/entries", files, is_healthy)
-}
 
 #[test]
 fn a_bad_update_gets_its_tries_and_then_the_old_entry_wherever_the_entries_are() {
@@ -110,7 +61,7 @@ fn a_pin_in_loader_conf_is_overridden_until_the_next_update() {
     boot(&mut machine, &["*old.conf", "new+0-3.conf"], true).calls(&[]);
     machine.run("health-checker unpin").exits(0).calls(&[]);
 
-    machine.write("/efi/loader/entries/fix+3.conf", "linux /k");
+    install(&machine, "/efi/loader/entries/fix+3.conf");
     machine
         .run("health-checker unpin")
         .calls(&["bootctl set-oneshot fix.conf"]);
@@ -221,7 +172,7 @@ fn an_update_that_cannot_mount_the_esp_still_falls_back() {
     boot(&mut machine, &["*old.conf"], true);
     boot_into(
         &mut machine,
-        "/unmounted",
+        "/unmounted/loader/entries",
         &["*new+0-3.conf", "old.conf"],
         true,
     );
@@ -267,7 +218,11 @@ fn an_update_that_never_reached_the_checks_is_reported_once() {
             && machine.read(MOTD).contains("rolled back to old")
     );
     boot(&mut machine, &["*old.conf", "panics+0-3.conf"], true);
-    assert!(!machine.has(MOTD));
+    let motd = machine.read(MOTD);
+    assert!(
+        motd.contains("panics is held back") && !motd.contains("rolled back"),
+        "{motd}"
+    );
 }
 
 #[test]
@@ -290,7 +245,7 @@ fn a_pass_never_undoes_an_update_that_was_installed_meanwhile() {
     machine.recorder("sdbootutil", "");
     boot(&mut machine, &["*new+0-3.conf", "old.conf"], false);
     boot(&mut machine, &["*old.conf", "new+0-3.conf"], false);
-    machine.write("/efi/loader/entries/fix+3.conf", "linux /k");
+    install(&machine, "/efi/loader/entries/fix+3.conf");
     set_variable(&machine, "LoaderEntryDefault", "fix.conf");
     machine.set_health(true);
     machine.run("health-checker --boot").exits(0).calls(&[]);
@@ -318,7 +273,8 @@ fn an_entry_rebuilt_beside_its_exhausted_namesake_is_an_update() {
     machine.write("/efi/loader/loader.conf", "default lts.conf");
     boot(&mut machine, &["*lts+0-3.conf", "old.conf"], false);
     boot(&mut machine, &["*old.conf", "lts+0-3.conf"], true);
-    machine.write("/boot/loader/entries/lts.conf", "linux /k");
+    install(&machine, "/boot/loader/entries/lts.conf");
+    machine.write("/boot/k", "rebuilt");
     machine
         .run("health-checker unpin")
         .calls(&["bootctl set-default "]);
@@ -359,5 +315,5 @@ fn an_update_that_the_loader_dropped_may_be_innocent_too() {
     machine
         .run("health-checker status")
         .says("may be innocent")
-        .says("new+3.conf");
+        .says("health-checker retry");
 }

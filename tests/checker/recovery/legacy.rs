@@ -24,12 +24,16 @@ pub fn boot(machine: &mut Sandbox, snapshot: u32, existing: &[u32], is_healthy: 
     );
     machine.write("/.snapshots/grub-snapshot.cfg", "");
     machine.install("btrfs");
-    machine.recorder("mount", "");
+    machine.recorder(
+        "mount",
+        "sed -i 's|/.snapshots ro|/.snapshots rw|' /proc/self/mountinfo",
+    );
     machine.boot(is_healthy)
 }
 
+const REMOUNT: &str = "mount -o remount,rw /.snapshots";
 const ROLLBACK_TO_1: [&str; 3] = [
-    "mount -o remount,rw /.snapshots",
+    REMOUNT,
     "btrfs subvolume set-default 261 /.snapshots",
     REBOOT,
 ];
@@ -42,15 +46,15 @@ fn a_failed_update_is_rolled_back_then_retried_once_then_stopped() {
     boot(&mut machine, 2, &[1, 2], false)
         .says("Machine didn't come up correctly, do a rollback")
         .calls(&ROLLBACK_TO_1);
-    boot(&mut machine, 1, &[1, 2], false).calls(&[REBOOT]);
+    boot(&mut machine, 1, &[1, 2], false).calls(&[REMOUNT, REBOOT]);
     assert!(machine.has(REBOOTED));
     boot(&mut machine, 1, &[1, 2], false)
         .says("stopping services")
-        .calls(&[STOP]);
+        .calls(&[REMOUNT, "btrfs subvolume set-default 262 /.snapshots", STOP]);
     machine
         .run("health-checker status")
         .says("may be innocent")
-        .says("btrfs subvolume set-default 262");
+        .says("To try it again, reboot");
     boot(&mut machine, 1, &[1, 2], true);
     assert!(!machine.has(REBOOTED));
 }
@@ -69,7 +73,7 @@ fn the_files_of_opensuses_checker_are_honoured_and_never_executed() {
     boot(&mut machine, 2, &[1, 2], false).calls(&ROLLBACK_TO_1);
 
     let mut machine = sandbox!();
-    machine.write(STATE, SNAPSHOT_1_WORKS);
+    boot(&mut machine, 1, &[1], true);
     machine.write(REBOOTED, "2026-01-01 10:00\n");
     boot(&mut machine, 1, &[1], false).calls(&[STOP]);
 }
@@ -88,8 +92,8 @@ fn with_every_good_snapshot_deleted_there_is_one_reboot() {
     boot(&mut machine, 1, &[1], true);
     boot(&mut machine, 2, &[2], false)
         .never_says("rollback")
-        .calls(&[REBOOT]);
-    boot(&mut machine, 2, &[2], false).calls(&[STOP]);
+        .calls(&[REMOUNT, REBOOT]);
+    boot(&mut machine, 2, &[2], false).calls(&[REMOUNT, STOP]);
 }
 
 #[test]
@@ -102,10 +106,10 @@ fn a_command_line_that_names_the_subvolume_allows_no_rollback() {
     );
     boot(&mut machine, 2, &[1, 2], false)
         .never_says("rollback")
-        .calls(&[REBOOT]);
+        .calls(&[REMOUNT, REBOOT]);
     boot(&mut machine, 2, &[1, 2], false)
         .never_says("rollback")
-        .calls(&[STOP]);
+        .calls(&[REMOUNT, STOP]);
 }
 
 #[test]
@@ -117,9 +121,20 @@ fn a_snapshot_from_the_menu_is_the_admins_choice() {
 }
 
 #[test]
-fn grubs_flag_is_cleared_and_its_complaints_change_nothing() {
+fn grubs_flag_is_cleared_only_where_grub_has_set_it() {
     let mut machine = sandbox!();
-    machine.recorder("grub2-editenv", "echo error: cannot open >&2; exit 1");
+    let editenv = |machine: &Sandbox, variables: &str| {
+        let set = "echo grub2-editenv $* >>/fake/calls; echo error: cannot open >&2; exit 1";
+        machine.program(
+            "/usr/bin/grub2-editenv",
+            &format!("#!/bin/sh\n[ $2 != list ] || exec cat /fake/grubenv\n{set}"),
+        );
+        machine.write("/fake/grubenv", variables);
+    };
+    editenv(&machine, "saved_entry=fedora\n");
+    machine.boot(true).calls(&[]);
+    boot(&mut machine, 1, &[1], true).calls(&[]);
+    editenv(&machine, "health_checker_flag=1\n");
     boot(&mut machine, 1, &[1], true)
         .exits(0)
         .calls(&["grub2-editenv - set health_checker_flag=0"]);
@@ -179,7 +194,7 @@ fn a_shutdown_gives_no_verdict_and_is_never_turned_into_a_reboot() {
         "kill $PPID; sleep 999",
         "echo stopping >/fake/manager; exit 1",
     ] {
-        machine.plugin("z.sh", plugin);
+        machine.plugin("a.sh", plugin);
         machine.boot(false).exits(78).calls(&[]);
     }
     assert_eq!(
@@ -189,7 +204,7 @@ fn a_shutdown_gives_no_verdict_and_is_never_turned_into_a_reboot() {
             .len(),
         1
     );
-    machine.plugin("z.sh", "true");
+    machine.plugin("a.sh", "true");
     machine.configure("[Boot]\nOnFailure=echo stopping >/fake/manager");
     machine.boot(false).calls(&[]);
     machine

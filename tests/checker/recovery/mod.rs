@@ -1,6 +1,7 @@
 //! What is done about a verdict.
 
 pub mod bls;
+mod esp;
 mod legacy;
 mod reporting;
 mod state;

@@ -111,11 +111,11 @@ fn everybody_hears_of_a_rollback_and_of_its_cause() {
     assert!(!(metrics + &machine.read(MOTD) + &machine.read(STATE)).contains("secret-output"));
 
     bls::boot(&mut machine, &["*old.conf", "new+0-3.conf"], true);
+    assert!(!machine.read(MOTD).contains("rolled back"));
     assert!(
-        !machine.has(MOTD)
-            && machine
-                .read("/var/lib/node/hc.prom")
-                .contains("health_checker_rolled_back 0")
+        machine
+            .read("/var/lib/node/hc.prom")
+            .contains("health_checker_rolled_back 0")
     );
 }
 

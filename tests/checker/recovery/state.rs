@@ -20,10 +20,10 @@ fn format_1_opens_whole_however_it_was_saved() {
     }
     let state: healthbox::boot::records::state::State =
         healthbox::stored::decode(FORMAT_1).unwrap();
-    assert_eq!(
-        serde_json::from_str::<serde_json::Value>(&healthbox::stored::encode(&state)).unwrap(),
-        stored
-    );
+    let mut saved: serde_json::Value =
+        serde_json::from_str(&healthbox::stored::encode(&state)).unwrap();
+    saved.as_object_mut().unwrap().remove("systems");
+    assert_eq!(saved, stored);
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn format_1_of_the_pins_note_still_frees_an_update() {
         "/efi/loader/health-checker.pin",
         include_str!("../fixtures/pin-1.json"),
     );
-    machine.write("/efi/loader/entries/fix+3.conf", "linux /k");
+    super::esp::install(&machine, "/efi/loader/entries/fix+3.conf");
     machine
         .run("health-checker unpin")
         .calls(&["bootctl set-default "]);
@@ -108,6 +108,12 @@ fn state_is_kept_out_of_the_snapshot() {
         .says("would be rolled back with the root");
 
     machine.write("/.snapshots/1/info.xml", "");
+    machine.install("btrfs");
+    machine.write(
+        "/fake/subvolumes",
+        "ID 261 gen 9 top level 257 path @/.snapshots/1/snapshot\n",
+    );
+    machine.write("/fake/default-subvolume", "261");
     machine.write("/proc/self/mountinfo", format!("{root}2 1 0:1 /x /.snapshots rw - btrfs /dev/vda rw,subvolid=257,subvol=/@/.snapshots\n"));
     machine.boot(true);
     assert!(machine.has("/.snapshots/health-checker/state.json") && !machine.has(STATE));

@@ -1,16 +1,38 @@
 //! The state files of openSUSE's health-checker. GRUB, dracut and others read them too, and
 //! keeping them current lets a machine switch to us and back.
 
-use super::grub::Subvolume;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::sys::files;
 
 pub const STATE_FILE: &str = "/var/lib/misc/health-check.state";
 pub const REBOOTED_FILE: &str = "/var/lib/misc/health-check.rebooted";
 
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub struct Subvolume {
+    pub id: u64,
+    /// From the top level, as in `@/.snapshots/2/snapshot`.
+    pub path: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Records {
     pub last_working: Option<Subvolume>,
     /// The one retry has been used.
     pub rebooted: bool,
+}
+
+impl Records {
+    pub fn read() -> Self {
+        Self {
+            last_working: files::read_text(STATE_FILE)
+                .ok()
+                .and_then(|text| parse_state(&text)),
+            rebooted: Path::new(REBOOTED_FILE).exists(),
+        }
+    }
 }
 
 /// Others run the file as a shell script. We only read it.

@@ -1,0 +1,76 @@
+//! A chooser and a deployment, joined into what recovery steers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::boot::model::{ChosenBy, Context, Intent, Plan, Situation, System};
+use crate::boot::{chooser, deployment, recovery};
+
+pub mod mark;
+mod survey;
+
+pub use survey::Surveyor;
+
+/// All that one survey found. Its answers are pure.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Backend {
+    pub chooser: chooser::Detected,
+    pub deployment: deployment::Detected,
+    pub marks: mark::Marks,
+    /// See [`Situation::bypassed_loader`].
+    pub bypassed_loader: bool,
+    /// What an earlier survey of this boot found to be running.
+    pub booted: Option<System>,
+    /// Why the loader is none of our business, or could not be surveyed.
+    pub unknown: Option<String>,
+}
+
+impl Backend {
+    pub fn unknown(why: String) -> Self {
+        Self {
+            chooser: chooser::Detected::Fixed(chooser::Fixed),
+            deployment: deployment::Detected::Plain(deployment::Plain),
+            marks: mark::Marks::default(),
+            bypassed_loader: false,
+            booted: None,
+            unknown: Some(why),
+        }
+    }
+}
+
+impl recovery::Backend for Backend {
+    fn situation(&self) -> Situation {
+        let mut situation = self
+            .deployment
+            .deployment()
+            .situation(self.chooser.chooser());
+        situation.mark = self.marks.mark();
+        situation.bypassed_loader |= self.bypassed_loader;
+        if self.unknown.is_some() {
+            situation.unknown.clone_from(&self.unknown);
+            // So that no pass is recorded for a system that we cannot name.
+            situation.chosen_by = ChosenBy::Admin;
+        }
+        if let Some(booted) = self
+            .booted
+            .clone()
+            .filter(|booted| !booted.is(&situation.booted))
+        {
+            situation.unknown.get_or_insert(format!(
+                "the files of {} have changed since the boot",
+                booted.name
+            ));
+            situation.booted = booted;
+        }
+        situation
+    }
+
+    fn plan(&self, intent: &Intent, context: &Context) -> Plan {
+        match intent {
+            Intent::Mark(count) => self.marks.plan(count),
+            _ => self
+                .deployment
+                .deployment()
+                .plan(intent, context, self.chooser.chooser()),
+        }
+    }
+}
