@@ -69,6 +69,15 @@ pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
         .inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
+/// Replaces a file that is not ours, keeping its mode and any link to it. A new one is public.
+pub fn edit(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = if_present(path.canonicalize())?.unwrap_or(path.to_owned());
+    let mode = path
+        .metadata()
+        .map_or(PUBLIC, |old| old.permissions().mode());
+    replace(&path, contents, mode)
+}
+
 /// Writes a file in place, and flushes its file system. GRUB replays no journal, so after a power
 /// cut it would not see a rename.
 pub fn overwrite(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {

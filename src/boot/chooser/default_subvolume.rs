@@ -173,6 +173,15 @@ impl Subvolumes {
     }
 }
 
+/// Whether updates come as new snapshots of the root.
+pub fn is_transactional() -> bool {
+    let mounts = Mounts::current().unwrap_or_default();
+    mounts.at("/").is_some_and(|root| {
+        let is_snapshot = (root.subvolume()).is_some_and(|path| path.contains(".snapshots/"));
+        is_snapshot && (root.has("ro") || tools::is_installed("transactional-update"))
+    })
+}
+
 pub fn survey() -> Result<Option<Subvolumes>, String> {
     let unreadable =
         |what: &str, error: io::Error| format!("{what} cannot be read: {}", text::os_error(&error));

@@ -9,6 +9,8 @@ use crate::boot::model::{Context, Intent, Plan, Situation, System};
 pub mod bls;
 pub mod default_subvolume;
 pub mod fingerprint;
+pub mod grub;
+pub mod marks;
 pub mod ordinary;
 
 pub trait Chooser {
@@ -33,6 +35,7 @@ pub trait Chooser {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Detected {
     Bls(bls::Menu),
+    Grub(Box<grub::Menu>),
     DefaultSubvolume(default_subvolume::Subvolumes),
     Fixed(Fixed),
 }
@@ -41,6 +44,7 @@ impl Detected {
     pub fn chooser(&self) -> &dyn Chooser {
         match self {
             Self::Bls(chooser) => chooser,
+            Self::Grub(chooser) => chooser.as_ref(),
             Self::DefaultSubvolume(chooser) => chooser,
             Self::Fixed(chooser) => chooser,
         }
@@ -59,13 +63,17 @@ pub struct Survey {
 
 /// Reads, and changes nothing. An error says which fact could not be read.
 pub fn survey(survey: &mut Survey) -> Result<Detected, String> {
-    Ok(if let Some(menu) = bls::survey(survey)? {
-        Detected::Bls(menu)
-    } else if let Some(subvolumes) = default_subvolume::survey()? {
-        Detected::DefaultSubvolume(subvolumes)
-    } else {
-        Detected::Fixed(Fixed)
-    })
+    if let Some(menu) = bls::survey(survey)? {
+        return Ok(Detected::Bls(menu));
+    }
+    // Each snapshot of a transactional system has a menu of its own.
+    if !default_subvolume::is_transactional() {
+        if let Some(menu) = grub::survey(survey)? {
+            return Ok(Detected::Grub(Box::new(menu)));
+        }
+    }
+    let subvolumes = default_subvolume::survey()?;
+    Ok(subvolumes.map_or(Detected::Fixed(Fixed), Detected::DefaultSubvolume))
 }
 
 /// A loader that we cannot steer.

@@ -57,8 +57,12 @@ pub fn special_target() -> Option<String> {
 /// A `health-checker-reboot` on the kernel command line, unless it says `enabled`. A misspelt value
 /// was meant to forbid reboots too.
 pub fn word_against_reboots() -> Option<String> {
+    word_against_reboots_in(&kernel_command_line())
+}
+
+pub fn word_against_reboots_in(command_line: &str) -> Option<String> {
     // To the kernel and to systemd, `-` and `_` in a parameter's name are the same.
-    let command_line = kernel_command_line()
+    let command_line = command_line
         .replace('"', "")
         .replace('_', "-")
         .to_ascii_lowercase();

@@ -2,6 +2,7 @@
 
 pub mod bls;
 mod esp;
+mod grub;
 mod legacy;
 mod reporting;
 mod state;

@@ -1,0 +1,176 @@
+//! GRUB's menu, and which entry it picks with our script in place. Pure.
+
+use serde::{Deserialize, Serialize};
+
+use super::files::Files;
+use super::record::Diversion;
+use super::script::{self, Commands};
+use crate::boot::chooser::marks;
+use crate::boot::model::{
+    Alternative, ChosenBy, Counter, Cover, Protection, Scope, Situation, System,
+};
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Menu {
+    pub uses_blscfg: bool,
+    /// Those that load a kernel, in the menu's order. Several may be one system.
+    pub entries: Vec<Entry>,
+    /// What GRUB boots without us, unless that is no kernel.
+    pub default: Option<System>,
+    /// The value of GRUB's `default` that selects it.
+    pub default_value: String,
+    /// The admin has made one release the default, so updates do not boot.
+    pub is_pinned: bool,
+    /// What `grub-reboot` has asked for.
+    pub one_shot: Option<System>,
+    pub booted: System,
+    pub command_line: String,
+    /// The running kernel came by kexec.
+    pub is_bypassed: bool,
+    /// From `/etc/kernel/tries`.
+    pub tries: u32,
+    /// What keeps GRUB from writing to its directory, as in "LVM".
+    pub unwritable: Option<String>,
+    pub files: Files,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Entry {
+    pub system: System,
+    /// The value of GRUB's `default` that selects it.
+    pub path: String,
+    pub commands: Commands,
+    pub is_ours: bool,
+    /// The kernel's release, if its file's name has one.
+    pub version: Option<String>,
+}
+
+impl Menu {
+    pub(super) fn entry(&self, system: &System) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.system.is(system))
+    }
+
+    pub(super) fn is_default(&self, system: &System) -> bool {
+        (self.default.as_ref()).is_some_and(|default| default.is(system))
+    }
+
+    /// The diversion that GRUB would follow now.
+    fn diversion(&self) -> Option<&Diversion> {
+        let diversion = self.files.record.diversion.as_ref()?;
+        (self.files.is_sourced() && diversion.default_value == self.default_value)
+            .then_some(diversion)
+    }
+
+    /// The same, unless another update has taken the default's place since.
+    pub(super) fn diversion_of_default(&self) -> Option<&Diversion> {
+        (self.diversion()).filter(|diversion| self.is_default(&diversion.update))
+    }
+
+    /// The try that this boot is, if GRUB counted it for the present trial.
+    pub(super) fn this_try(&self) -> Option<u32> {
+        self.files.record.try_in(&self.command_line)
+    }
+
+    pub(super) fn tries_left(&self, diversion: &Diversion) -> u32 {
+        let token = self.files.record.token();
+        // Where GRUB counts in a block of btrfs, or not at all, the command line is all we know.
+        if marks::find(&self.command_line, marks::FALLBACK) == Some(&token) {
+            return 0;
+        }
+        let on_disk = script::tries_done(self.files.counter.as_deref().unwrap_or(""), &token);
+        (diversion.tries).saturating_sub(on_disk.max(self.this_try().unwrap_or(0)))
+    }
+
+    /// The diversion, once its update has no tries left.
+    fn hold(&self) -> Option<&Diversion> {
+        (self.diversion()).filter(|diversion| self.tries_left(diversion) == 0)
+    }
+
+    /// What boots when nobody interferes.
+    fn effective_default(&self) -> Option<&System> {
+        let fallback = self.hold().and_then(|hold| self.entry(&hold.fallback));
+        (fallback.map(|entry| &entry.system)).or(self.default.as_ref())
+    }
+
+    fn chosen_by(&self) -> ChosenBy {
+        let has = |mark| marks::find(&self.command_line, mark).is_some();
+        let is_booted = |system: &System| system.is(&self.booted);
+        let saves_default = |entry: &Entry| entry.commands.saves_default();
+        if has(marks::TRY) || has(marks::FALLBACK) {
+            ChosenBy::Loader
+        } else if !self.effective_default().is_some_and(is_booted) {
+            ChosenBy::Admin
+        } else if self.is_pinned || self.entry(&self.booted).is_some_and(saves_default) {
+            ChosenBy::LoaderOrAdmin
+        } else {
+            ChosenBy::Loader
+        }
+    }
+
+    fn others(&self) -> Vec<Alternative> {
+        let mut others: Vec<Alternative> = Vec::new();
+        for entry in &self.entries {
+            let system = &entry.system;
+            if !system.is(&self.booted) && !others.iter().any(|other| other.system.is(system)) {
+                others.push(Alternative {
+                    system: system.clone(),
+                    is_ours: entry.is_ours,
+                    is_counted: false,
+                    is_exhausted: self.hold().is_some_and(|hold| hold.update.is(system)),
+                    subvolume: None,
+                });
+            }
+        }
+        others
+    }
+
+    fn protection(&self) -> Protection {
+        let Some(default) = &self.default else {
+            return Protection::none("GRUB's default is not one of this system's kernels");
+        };
+        let outlives_an_update = |entry: &Entry| {
+            entry.is_ours && (entry.version.is_some() || entry.system.name != default.name)
+        };
+        if !self.files.reads_custom {
+            return Protection::none("grub.cfg does not source custom.cfg; restore 41_custom");
+        } else if self.is_pinned {
+            let why = format!("GRUB's default is pinned to {}; set it to 0", default.name);
+            return Protection::none(&why);
+        } else if !self.entries.iter().any(outlives_an_update) {
+            return Protection::none("an update replaces the only kernel; install a second one");
+        }
+        let early = match &self.unwritable {
+            None => Cover::Covered,
+            Some(what) => Cover::Gap(format!(
+                "GRUB cannot write to {what}, so it counts no tries; move /boot to a plain ext4 or XFS partition"
+            )),
+        };
+        Protection {
+            goes_back: Scope::Kernel,
+            failed_check: Cover::Covered,
+            panic: early.clone(),
+            broken_initrd: early,
+        }
+    }
+
+    pub(super) fn as_situation(&self) -> Situation {
+        let default = self.effective_default().cloned();
+        let counter = |(diversion, done)| Counter {
+            left: self.tries_left(diversion),
+            done,
+        };
+        let hold_is_outdated = self.hold().is_some() && self.diversion_of_default().is_none();
+        Situation {
+            chosen_by: self.chosen_by(),
+            bypassed_loader: self.is_bypassed,
+            counter: self.diversion().zip(self.this_try()).map(counter),
+            tries: self.tries,
+            others: self.others(),
+            next_boot: self.one_shot.clone().or(default.clone()),
+            default,
+            waiting_update: self.default.clone().filter(|_| hold_is_outdated),
+            protection: self.protection(),
+            ..Situation::with_no_alternative(self.booted.clone(), "")
+        }
+    }
+}
