@@ -317,3 +317,38 @@ fn an_update_that_the_loader_dropped_may_be_innocent_too() {
         .says("may be innocent")
         .says("health-checker retry");
 }
+
+#[test]
+fn an_update_has_the_options_of_a_try_only_while_the_loader_would_leave_it() {
+    const NEW: &str = "/efi/loader/entries/new+3.conf";
+    let mut machine = sandbox!();
+    boot(&mut machine, &["*old.conf"], true);
+    install(&machine, NEW);
+    let plain = machine.read(NEW);
+    let is_marked_after_unpin = || {
+        machine.run("health-checker unpin").exits(0);
+        machine.read(NEW) != plain
+    };
+    assert!(is_marked_after_unpin());
+    assert!((machine.read(NEW)).contains("options health-checker.try=entry panic=10 "));
+    for (file, text) in [
+        ("/efi/loader/loader.conf", "default new.conf"),
+        ("/etc/health-checker.conf", "[Boot]\nMaxReboots=0"),
+        ("/var/lib/systemd/pcrlock.json", "{}"),
+    ] {
+        machine.write(file, text);
+        assert!(!is_marked_after_unpin(), "{file}");
+        machine.remove(file);
+        assert!(is_marked_after_unpin(), "{file}");
+    }
+    machine.set_unit_enabled(false);
+    assert!(!is_marked_after_unpin());
+    machine.set_unit_enabled(true);
+    assert!(is_marked_after_unpin());
+
+    super::esp::run_loader(&machine, &["*new+2-1.conf", "old.conf"]);
+    let tried = "/efi/loader/entries/new+2-1.conf";
+    fs::rename(machine.path(NEW), machine.path(tried)).unwrap();
+    machine.boot(true).exits(0);
+    assert_eq!(machine.read(tried), plain);
+}

@@ -27,6 +27,8 @@ pub struct Entry {
     pub version: Option<String>,
     pub fingerprint: Option<String>,
     pub payload: Payload,
+    /// Its file has our options, which the payload and the fingerprint leave out.
+    pub has_try_options: bool,
 }
 
 impl Entry {

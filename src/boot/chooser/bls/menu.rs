@@ -28,6 +28,8 @@ pub struct Menu {
     pub note: Option<Note>,
     /// From `/etc/kernel/tries`.
     pub tries: u32,
+    /// A TPM unlocks the disk only for the options that systemd-pcrlock has predicted.
+    pub has_pcr_policy: bool,
     /// The partition for our own files, if it is mounted.
     pub partition: Option<PathBuf>,
     /// See [`crate::boot::model::Situation::unknown`].

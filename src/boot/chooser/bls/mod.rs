@@ -9,6 +9,7 @@ pub mod pin;
 mod plan;
 mod step;
 mod survey;
+mod try_options;
 
 pub use menu::{Choices, Menu};
 pub use observed::Observed;

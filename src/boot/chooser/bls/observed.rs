@@ -87,6 +87,7 @@ impl Observed {
             choices: self.choices,
             note: self.note.unwrap_or_default(),
             tries: self.tries,
+            has_pcr_policy: false,
             partition: self.partition.filter(|_| is_mounted),
             unknown,
         };

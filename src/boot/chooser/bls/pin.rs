@@ -114,7 +114,7 @@ pub fn is_on_trial(menu: &Menu) -> bool {
     (menu.note.as_ref()).is_some_and(|note| note.trying.as_ref() == Some(&menu.running().id))
 }
 
-fn our_pin(menu: &Menu) -> Option<String> {
+pub fn our_pin(menu: &Menu) -> Option<String> {
     let pinned = Entry::named(menu.choices.variable.as_ref()?).id;
     menu.note
         .as_ref()?

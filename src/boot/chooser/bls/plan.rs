@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::entry::Entry;
 use super::{Menu, Step, pin};
-use crate::boot::chooser::{Chooser, ordinary};
+use crate::boot::chooser::Chooser;
 use crate::boot::model::{
     self, Alternative, ChosenBy, Context, Counter, Cover, Intent, LastResort, Plan, Protection,
     Scope, Situation, System,
@@ -66,8 +66,9 @@ impl Chooser for Menu {
 
     fn plan(&self, intent: &Intent, context: &Context) -> Plan {
         let running = self.running();
-        model::plan(match intent {
-            Intent::Arrived | Intent::Mark(_) => Vec::new(),
+        let mut steps = match intent {
+            Intent::Mark(_) => return Plan::new(),
+            Intent::Arrived => Vec::new(),
             Intent::Passed { is_fallback } => pin::stay(&self.blessed(), *is_fallback, context),
             Intent::NoVerdict => {
                 let last_try = running
@@ -84,7 +85,9 @@ impl Chooser for Menu {
                 .chain(pin::release(self))
                 .collect(),
             Intent::Withdraw => pin::withdraw(self),
-        })
+        };
+        steps.extend(self.settle_try_options((*intent != Intent::Withdraw).then_some(context)));
+        model::plan(steps)
     }
 
     fn mark_file(&self) -> Option<PathBuf> {
@@ -104,13 +107,7 @@ impl Menu {
     }
 
     fn protection(&self) -> Protection {
-        let panic = ordinary::last_value(&self.running().payload.options, "panic");
-        let cover = match panic.filter(|seconds| *seconds != "0") {
-            Some(_) => Cover::Covered,
-            None => Cover::Gap(
-                "each try waits for a reset; add panic=10 to the kernel's options".to_owned(),
-            ),
-        };
+        let cover = self.early_cover();
         Protection {
             goes_back: Scope::Kernel,
             failed_check: Cover::Covered,

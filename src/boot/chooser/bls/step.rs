@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 use super::pin::Note;
+use super::try_options::TOKEN;
+use crate::boot::chooser::marks;
 use crate::boot::model;
 use crate::boot::platform::tools;
 use crate::stored;
@@ -20,6 +22,8 @@ pub enum Step {
     SetOneShot(String),
     SetDefault(Option<String>),
     SetNote(PathBuf, Option<Note>),
+    /// Adds the options of a try to an entry, or takes them out.
+    SetTryOptions(PathBuf, bool),
 }
 
 impl model::Step for Step {
@@ -34,6 +38,7 @@ impl model::Step for Step {
             }
             Self::SetNote(path, Some(note)) => stored::write(path, note, PUBLIC),
             Self::SetNote(path, None) => files::remove(path),
+            Self::SetTryOptions(path, is_set) => marks::set_in_entry(path, is_set.then_some(TOKEN)),
         }
     }
 
@@ -42,7 +47,7 @@ impl model::Step for Step {
     }
 
     fn is_routine(&self) -> bool {
-        matches!(self, Self::SetNote(..))
+        matches!(self, Self::SetNote(..) | Self::SetTryOptions(..))
     }
 }
 
@@ -57,6 +62,10 @@ impl fmt::Display for Step {
             Self::SetDefault(Some(name)) => write!(f, "pin {name} as the default"),
             Self::SetDefault(None) => write!(f, "unpin the default entry"),
             Self::SetNote(path, Some(_)) => write!(f, "note the pin as ours in {}", path.display()),
+            Self::SetTryOptions(path, true) => write!(f, "add our options to {}", path.display()),
+            Self::SetTryOptions(path, false) => {
+                write!(f, "take our options out of {}", path.display())
+            }
             Self::SetNote(path, None) => write!(f, "remove {}", path.display()),
         }
     }

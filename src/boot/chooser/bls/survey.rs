@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::entry::Entry;
 use super::entry_file::{self, Contents};
-use super::{Choices, Menu, Observed, efi, menu::GRUB, pin};
-use crate::boot::chooser::Survey;
+use super::{Choices, Menu, Observed, efi, menu::GRUB, pin, try_options};
 use crate::boot::chooser::fingerprint::Fingerprinter;
 use crate::boot::chooser::ordinary::Payload;
+use crate::boot::chooser::{Survey, marks};
 use crate::boot::platform::system;
 use crate::stored;
 use crate::sys::files;
@@ -18,6 +18,7 @@ use crate::text;
 const PARTITIONS: [&str; 3] = ["/efi", "/boot/efi", "/boot"];
 const ENTRY_DIRECTORIES: [(&str, &str); 2] = [("loader/entries", ".conf"), ("EFI/Linux", ".efi")];
 const LOADER_CONF: &str = "loader/loader.conf";
+const PCR_POLICY: &str = "/var/lib/systemd/pcrlock.json";
 const SAVED: &str = "@saved";
 /// The bits of `LoaderFeatures` for a default entry, a one-shot entry and boot counting.
 const NEEDED_FEATURES: u64 = 0b11100;
@@ -72,7 +73,10 @@ pub fn survey(survey: &mut Survey) -> Result<Option<Menu>, String> {
         note: partitions.find(pin::NOTE).map_or(Ok(None), read_note),
         tries: system::kernel_tries(&mut survey.warnings),
     };
-    Ok(Some(observed.into_menu(survey.booted.as_ref())))
+    Ok(Some(Menu {
+        has_pcr_policy: Path::new(PCR_POLICY).exists(),
+        ..observed.into_menu(survey.booted.as_ref())
+    }))
 }
 
 fn choices(
@@ -240,11 +244,14 @@ fn read_entry(
             }
         }
     };
-    entry.fingerprint = fingerprinter.of(&images, &contents.options);
+    let options = marks::strip(&contents.options);
+    entry.has_try_options = entry.suffix() == ".conf"
+        && marks::find(&contents.options, marks::TRY) == Some(try_options::TOKEN);
+    entry.fingerprint = fingerprinter.of(&images, &options);
     entry.payload = Payload {
         machine_id: contents.machine_id.or(entry.machine_id()),
         has_modules: contents.version.as_deref().is_some_and(system::has_modules),
-        options: contents.options,
+        options,
         has_kernel: contents.has_kernel,
         has_initrd: contents.has_initrd,
     };
