@@ -6,8 +6,9 @@ use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::Chooser;
+use super::grub::script;
 use super::ordinary::root_flag;
+use super::{Chooser, marks};
 use crate::boot::model::{
     self, Alternative, ChosenBy, Context, Cover, Imported, Intent, Plan, Protection, Scope,
     Situation, System,
@@ -19,8 +20,21 @@ use crate::sys::files::{self, PUBLIC};
 use crate::sys::{clock, mounts::Mounts};
 use crate::text;
 
-/// openSUSE's GRUB sets this at each boot, and falls back by itself if it finds it still set.
+/// GRUB counts the boots that never reach us in this variable: see `early-boot/grub-snapshots`.
 const FLAG: &str = "health_checker_flag";
+const MENU: &str = "/boot/grub2/grub.cfg";
+
+/// What the flag says.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub enum Flag {
+    Off,
+    /// Our hook counts from the next boot on.
+    Armed,
+    /// A boot has begun. openSUSE's own hook says so too.
+    Tried,
+    /// GRUB boots the last working snapshot.
+    Spent,
+}
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Subvolumes {
@@ -28,7 +42,11 @@ pub struct Subvolumes {
     pub root: Root,
     pub existing: Vec<Subvolume>,
     pub opensuse: Records,
-    pub flag_is_set: bool,
+    pub flag: Flag,
+    /// GRUB's menu has our hook.
+    pub has_hook: bool,
+    /// The hook has booted the last working snapshot in place of the default.
+    pub fell_back: bool,
 }
 
 /// What decides the root of the next boot.
@@ -93,7 +111,7 @@ impl Chooser for Subvolumes {
             system: system_of(other),
             is_ours: false,
             is_counted: false,
-            is_exhausted: false,
+            is_exhausted: other.id == default_id && self.default_is_spent(),
             subvolume: None,
         };
         let others = self
@@ -101,31 +119,42 @@ impl Chooser for Subvolumes {
             .iter()
             .filter(|other| other.id != self.booted.id);
         let default = self.with_id(default_id).map(system_of);
-        let uncounted = Cover::Gap(
-            "the loader counts no tries; boot with grub2-bls or systemd-boot".to_owned(),
-        );
+        let early = match self.has_hook {
+            true => Cover::Covered,
+            false => Cover::Gap(
+                "GRUB's menu lacks our hook, so it counts no tries; run \"transactional-update grub.cfg\"".to_owned(),
+            ),
+        };
         Situation {
-            chosen_by: by_loader(default_id == self.booted.id),
+            chosen_by: by_loader(default_id == self.booted.id || self.fell_back),
             others: others.map(alternative).collect(),
             next_boot: default.clone(),
             default,
             protection: Protection {
                 goes_back: Scope::System,
                 failed_check: Cover::Covered,
-                panic: uncounted.clone(),
-                broken_initrd: uncounted,
+                panic: early.clone(),
+                broken_initrd: early,
             },
             ..fixed
         }
     }
 
-    fn plan(&self, intent: &Intent, _: &Context) -> Plan {
+    fn plan(&self, intent: &Intent, context: &Context) -> Plan {
         let Records {
             last_working,
             rebooted,
         } = &self.opensuse;
         let steps = match intent {
-            Intent::Arrived => [self.flag_is_set.then_some(Step::ClearFlag), None],
+            Intent::Arrived => {
+                // GRUB's fallback lasts only while the flag is spent.
+                let stay = self.make_default(&system_of(&self.booted));
+                let is_armed = self.has_hook && context.may_reboot;
+                let flag = self.set_flag(if is_armed { Flag::Armed } else { Flag::Off });
+                [stay.filter(|_| self.default_is_spent()).or(flag), None]
+            }
+            Intent::UpdateInstalled if context.may_reboot => [None, None],
+            Intent::UpdateInstalled | Intent::Withdraw => [self.set_flag(Flag::Off), None],
             Intent::Passed { .. } => {
                 let is_news = self.root == Root::Default(self.booted.id)
                     && last_working.as_ref() != Some(&self.booted);
@@ -143,9 +172,7 @@ impl Chooser for Subvolumes {
                 self.make_default(system),
                 rebooted.then_some(Step::SetRebooted(false)),
             ],
-            Intent::NoVerdict | Intent::UpdateInstalled | Intent::Withdraw | Intent::Mark(_) => {
-                [None, None]
-            }
+            Intent::NoVerdict | Intent::Mark(_) => [None, None],
         };
         model::plan(steps.into_iter().flatten())
     }
@@ -162,6 +189,14 @@ impl Subvolumes {
 
     fn with_id(&self, id: u64) -> Option<&Subvolume> {
         self.all().find(|subvolume| subvolume.id == id)
+    }
+
+    fn default_is_spent(&self) -> bool {
+        self.fell_back && self.flag == Flag::Spent
+    }
+
+    fn set_flag(&self, flag: Flag) -> Option<Step> {
+        (self.flag != flag).then_some(Step::SetFlag(flag))
     }
 
     fn make_default(&self, system: &System) -> Option<Step> {
@@ -206,10 +241,9 @@ pub fn survey() -> Result<Option<Subvolumes>, String> {
 
     let opensuse = Records::read();
     let options = system::kernel_command_line();
-    let (root, mut existing) = if ["subvol", "subvolid"]
-        .iter()
-        .any(|flag| root_flag(&options, flag).is_some())
-    {
+    let fell_back = marks::find(&options, marks::FALLBACK) == Some("snapshot");
+    let is_named = |flag: &&str| root_flag(&options, flag).is_some();
+    let (root, mut existing) = if !fell_back && ["subvol", "subvolid"].iter().any(is_named) {
         let in_fstab = Mounts::configured()
             .unwrap_or_default()
             .at("/")
@@ -236,16 +270,29 @@ pub fn survey() -> Result<Option<Subvolumes>, String> {
         id: 5,
         path: String::new(),
     });
-    let flag_is_set = tools::is_installed("grub2-editenv")
-        && tools::ask("grub2-editenv", &["-", "list"])
-            .is_ok_and(|list| list.contains(&format!("{FLAG}=1")));
+    let has_hook = files::read_text(MENU).is_ok_and(|menu| menu.contains(marks::FALLBACK));
     Ok(Some(Subvolumes {
         booted,
         root,
         existing,
         opensuse,
-        flag_is_set,
+        flag: read_flag(),
+        has_hook,
+        fell_back,
     }))
+}
+
+/// Only `grub2-editenv` knows where on btrfs GRUB keeps it.
+fn read_flag() -> Flag {
+    let list =
+        tools::is_installed("grub2-editenv").then(|| tools::ask("grub2-editenv", &["-", "list"]));
+    let list = list.and_then(Result::ok).unwrap_or_default();
+    match script::variable(&list, FLAG) {
+        Some("armed") => Flag::Armed,
+        Some("tried" | "1") => Flag::Tried,
+        Some("spent") => Flag::Spent,
+        _ => Flag::Off,
+    }
 }
 
 /// Reads the `ID 269 gen 42 top level 258 path @/x` lines of `btrfs subvolume list`.
@@ -266,7 +313,7 @@ pub enum Step {
     SetDefault(u64),
     RecordWorking(Subvolume),
     SetRebooted(bool),
-    ClearFlag,
+    SetFlag(Flag),
 }
 
 impl model::Step for Step {
@@ -281,7 +328,18 @@ impl model::Step for Step {
                 write(REBOOTED_FILE, text::timestamp(clock::unix_time()) + "\n")
             }
             Self::SetRebooted(false) => files::remove(Path::new(REBOOTED_FILE)),
-            Self::ClearFlag => tools::run("grub2-editenv", &["-", "set", &format!("{FLAG}=0")]),
+            Self::SetFlag(flag) => {
+                let value = if *flag == Flag::Armed { "armed" } else { "0" };
+                let result = tools::run("grub2-editenv", &["-", "set", &format!("{FLAG}={value}")]);
+                // It complains of the read-only grubenv, even when it has written the flag's block.
+                result.or_else(|error| {
+                    if read_flag() == *flag {
+                        Ok(())
+                    } else {
+                        Err(error)
+                    }
+                })
+            }
         }
     }
 
@@ -290,7 +348,7 @@ impl model::Step for Step {
     }
 
     fn is_routine(&self) -> bool {
-        matches!(self, Self::SetRebooted(_) | Self::ClearFlag)
+        matches!(self, Self::SetRebooted(_) | Self::SetFlag(_))
     }
 }
 
@@ -316,7 +374,7 @@ impl fmt::Display for Step {
             }
             Self::SetRebooted(true) => write!(f, "create {REBOOTED_FILE}"),
             Self::SetRebooted(false) => write!(f, "remove {REBOOTED_FILE}"),
-            Self::ClearFlag => write!(f, "clear GRUB's {FLAG}"),
+            Self::SetFlag(_) => write!(f, "reset GRUB's {FLAG}"),
         }
     }
 }

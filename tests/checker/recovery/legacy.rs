@@ -227,3 +227,31 @@ fn an_offline_update_is_never_judged() {
         .says("system-update.target")
         .calls(&[]);
 }
+
+#[test]
+fn a_fallback_by_our_grub_hook_is_made_to_last() {
+    let mut machine = sandbox!();
+    let editenv = "#!/bin/sh\n[ $2 != list ] || exec cat /fake/grubenv\necho $3 >/fake/grubenv";
+    machine.program("/usr/bin/grub2-editenv", editenv);
+    machine.write(
+        "/boot/grub2/grub.cfg",
+        include_str!("../../../early-boot/grub-snapshots"),
+    );
+    boot(&mut machine, 1, &[1, 2], true).exits(0);
+    assert_eq!(machine.read("/fake/grubenv"), "health_checker_flag=armed\n");
+
+    machine.write("/fake/default-subvolume", "262");
+    machine.write("/fake/grubenv", "health_checker_flag=spent\n");
+    let options = "rootflags=subvol=/@/.snapshots/1/snapshot health-checker.fallback=snapshot";
+    machine.write(
+        "/proc/cmdline",
+        format!("BOOT_IMAGE=/boot/vmlinuz {options}"),
+    );
+    machine.boot(true).exits(0).calls(&ROLLBACK_TO_1[..2]);
+    assert_eq!(machine.read("/fake/grubenv"), "health_checker_flag=armed\n");
+    (machine.run("health-checker status")).says("@/.snapshots/2/snapshot is held back");
+
+    machine.set_unit_enabled(false);
+    machine.run("health-checker unpin").exits(0);
+    assert_eq!(machine.read("/fake/grubenv"), "health_checker_flag=0\n");
+}
