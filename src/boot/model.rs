@@ -144,7 +144,7 @@ pub enum Mark {
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct RebootCount {
     pub reboots: u32,
-    /// Names the last healthy boot. An older healthbox leaves the mark behind when it passes.
+    /// Names the last healthy boot and the episode. An older healthbox may leave the mark behind.
     pub since: Option<String>,
 }
 

@@ -17,7 +17,8 @@ pub struct Payload {
 }
 
 impl Payload {
-    pub fn can_stand_in_for(&self, running: &Self) -> bool {
+    /// It has the same machine ID or, for want of one, the same root.
+    pub fn is_same_installation(&self, running: &Self) -> bool {
         let same_machine = self
             .machine_id()
             .zip(running.machine_id())
@@ -25,11 +26,15 @@ impl Payload {
         let root = last_value(&self.options, "root");
         let same_root =
             root.is_some() && snapshots_of(self.subvolume()) == snapshots_of(running.subvolume());
+        self.has_kernel
+            && same_machine.unwrap_or(same_root)
+            && root == last_value(&running.options, "root")
+    }
+
+    pub fn can_stand_in_for(&self, running: &Self) -> bool {
         let shares_modules = running.has_modules && self.subvolume() == running.subvolume();
         let usual: Vec<_> = requests(&running.options).collect();
-        same_machine.unwrap_or(same_root)
-            && root == last_value(&running.options, "root")
-            && self.has_kernel
+        self.is_same_installation(running)
             && (self.has_initrd || !running.has_initrd)
             && (self.has_modules || !shares_modules)
             && requests(&self.options).all(|request| usual.contains(&request))

@@ -118,9 +118,9 @@ impl From<File> for State {
                     .map(|(name, retries)| (system(name), retries))
                     .collect(),
                 abandoned: systems(episode.given_up),
-                passed_over: Vec::new(),
                 sent_to: episode.sent_to.map(system),
                 ended_with: episode.ended_with.map(systems),
+                ..Episode::default()
             },
         };
         Self {

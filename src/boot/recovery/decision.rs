@@ -269,8 +269,7 @@ impl Facts<'_> {
         }
         let mut others: Vec<_> = (memory.usable_others(boot))
             .filter(|other| {
-                !other.system.is_among(&memory.episode.abandoned)
-                    && !memory.is_held_back(&other.system)
+                !memory.episode.rules_out(&other.system) && !memory.is_held_back(&other.system)
             })
             .collect();
         others.sort_by_key(|other| {

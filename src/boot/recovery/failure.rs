@@ -114,6 +114,7 @@ impl Recovery {
             .any(|fallback| fallback.is(&to));
         is_fallback.then(|| {
             self.memory.episode.sent_to = Some(to.clone());
+            self.memory.episode.fallbacks_taken.push(to.clone());
             Decision::Rollback { to }
         })
     }
@@ -123,11 +124,10 @@ impl Recovery {
         let abandoned = &self.memory.episode.abandoned;
         let update = abandoned
             .first()
-            .filter(|_| !self.boot.booted.is_among(abandoned));
+            .filter(|first| !first.is(&self.boot.booted));
         if let Some(update) = update.cloned() {
             self.update_is_restored = self.restore(host, &update);
         }
-        self.apply(host, &Intent::Mark(None));
     }
 
     /// No reboot without a bound on disk: the loader's count, or ours both in and outside `/var`.
@@ -140,7 +140,7 @@ impl Recovery {
         let is_saved = self.save(host, Some(&decision));
         let count = RebootCount {
             reboots: self.memory.episode.reboots,
-            since: Some(self.last_pass.clone()),
+            since: Some(self.memory.episode.name(&self.last_pass)),
         };
         self.apply(host, &Intent::Mark(Some(count.clone())));
         let is_marked = self.now.mark == Mark::Present(count);

@@ -27,6 +27,8 @@ pub struct HeldBack {
 /// What has been tried since the last pass.
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Episode {
+    /// How many came before it since the last pass.
+    pub number: u32,
     /// Automatic reboots in a row.
     pub reboots: u32,
     pub retries: Vec<(System, u32)>,
@@ -34,6 +36,8 @@ pub struct Episode {
     pub abandoned: Vec<System>,
     /// The other usable systems at the time of a rollback. Any further one is an update.
     pub passed_over: Vec<System>,
+    /// Once for each rollback. One that is taken again and again never gets as far as the checker.
+    pub fallbacks_taken: Vec<System>,
     /// The system that we asked the loader for.
     pub sent_to: Option<System>,
     /// Once the last resort has run: the systems that there were. Any other starts a new episode.
@@ -123,15 +127,24 @@ impl Memory {
         self.episode.sent_to = None;
     }
 
-    /// The system starts afresh, as if it had just been installed.
+    /// The system has its tries back. The count of reboots goes on, or else a watchdog that resets
+    /// the machine after each last resort would start it all over for ever.
     pub fn record_restore(&mut self, system: &System) {
         self.held_back
             .take_if(|held| held.system.name == system.name || held.system.is(system));
         self.exhausted.retain(|exhausted| !exhausted.is(system));
-        self.episode = Episode {
-            sent_to: Some(system.clone()),
-            ..Episode::default()
-        };
+        let episode = &mut self.episode;
+        episode
+            .ended_with
+            .iter_mut()
+            .for_each(|systems| systems.push(system.clone()));
+        (
+            episode.retries,
+            episode.abandoned,
+            episode.passed_over,
+            episode.fallbacks_taken,
+        ) = Default::default();
+        episode.sent_to = Some(system.clone());
     }
 
     /// Gives an update the full count of reboots, although an earlier one has used them up.
@@ -139,7 +152,7 @@ impl Memory {
         let ended_with = self.episode.ended_with.as_ref();
         let is_new = ended_with.is_some_and(|systems| !boot.booted.is_among(systems));
         if is_new && boot.counter.is_none_or(|counter| counter.left > 0) {
-            self.episode = Episode::default();
+            self.episode = self.episode.next();
         }
     }
 
@@ -162,6 +175,24 @@ impl Memory {
 }
 
 impl Episode {
+    pub fn next(&self) -> Self {
+        Self {
+            number: self.number.wrapping_add(1),
+            ..Self::default()
+        }
+    }
+
+    /// For the mark outside `/var`, which may be left over from an earlier one.
+    pub fn name(&self, last_pass: &str) -> String {
+        format!("{last_pass}/{}", self.number)
+    }
+
+    /// It has failed, or has twice been lost on the way. Once may have been a power cut.
+    pub fn rules_out(&self, system: &System) -> bool {
+        let taken = self.fallbacks_taken.iter().filter(|taken| taken.is(system));
+        system.is_among(&self.abandoned) || taken.count() >= 2
+    }
+
     pub fn was_sent_to(&self, system: &System) -> bool {
         self.sent_to.iter().any(|sent_to| sent_to.is(system))
     }

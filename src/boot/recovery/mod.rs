@@ -49,15 +49,16 @@ impl Recovery {
         };
         let backend = machine.survey();
         let boot = backend.situation();
+        memory.begin_boot(&boot);
+        let episode = memory.episode.name(&last_pass);
         let marked = match &boot.mark {
             Mark::Present(RebootCount { reboots, since })
-                if since.as_ref().is_none_or(|since| *since == last_pass) =>
+                if since.as_ref().is_none_or(|since| *since == episode) =>
             {
                 *reboots
             }
             _ => 0,
         };
-        memory.begin_boot(&boot);
         memory.import(&boot, marked);
         Self {
             backend,
@@ -126,9 +127,9 @@ impl Recovery {
                 .abandoned
                 .retain(|system| !system.is(&self.boot.booted));
             if self.memory.episode.abandoned.is_empty() {
-                context
-                    .passed_over
-                    .extend(self.memory.usable_systems(&self.boot));
+                let mut others = self.memory.usable_systems(&self.boot);
+                others.retain(|other| Some(other) != self.boot.waiting_update.as_ref());
+                context.passed_over.extend(others);
             }
             let is_fallback = failed_update.is_some() || came_by_one_shot;
             self.memory.record_pass(&self.boot, failed_update);

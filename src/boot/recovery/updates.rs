@@ -1,7 +1,7 @@
 //! Between boots: letting updates through, and giving one that failed another chance.
 
-use super::Recovery;
 use super::machine::Machine;
+use super::{Episode, Recovery};
 use crate::boot::model::{Intent, System};
 
 impl Recovery {
@@ -41,7 +41,10 @@ impl Recovery {
                 update.name
             ));
         }
-        self.apply(machine, &Intent::Mark(None));
+        self.memory.episode = Episode {
+            sent_to: Some(update.clone()),
+            ..self.memory.episode.next()
+        };
         machine.save(&self.memory);
         Ok(update)
     }
@@ -51,7 +54,10 @@ impl Recovery {
         let mut context = self.context();
         context.abandoned.retain(|abandoned| !abandoned.is(system));
         self.apply_in(machine, &Intent::Restore(system.clone()), &context);
-        let is_restored = self.boots_next(system);
+        // Which of two twins with tries left comes first is up to the loader.
+        let is_next = |next: &System| next.is(system) || next.name == system.name;
+        let is_restored = self.now.next_boot.as_ref().is_some_and(is_next)
+            && !self.now.exhausted().any(|out| out.is(system));
         if is_restored {
             self.memory.record_restore(system);
         }

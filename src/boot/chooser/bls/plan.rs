@@ -156,7 +156,7 @@ impl Menu {
         let update = pin::waiting_update(self).or(self.default_entry())?;
         let is_uncounted_update = update.listed_as.is_none()
             && update.counter.is_none()
-            && update.payload.has_kernel
+            && update.payload.is_same_installation(&self.running().payload)
             && !update.system().is_among(&context.passed);
         // With a counter in its name, it might no longer match what makes it the default.
         let patterns = [
