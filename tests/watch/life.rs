@@ -142,6 +142,21 @@ fn a_machine_on_its_way_to_sleep_restarts_nothing() {
 }
 
 #[test]
+fn the_watch_of_an_early_service_does_not_end_emergency_mode() {
+    side_by_side(&[("early", |app| {
+        app.watch("[Unit]\nDefaultDependencies=no", "");
+        // Like emergency.target, without its need for a console.
+        let target = "[Unit]\nDefaultDependencies=no\nAllowIsolate=yes\n";
+        app.write("/etc/systemd/system/bare.target", target);
+        app.sh("systemctl isolate bare.target");
+        app.until("systemctl is-active sysinit.target | grep -x inactive");
+        app.sh("systemctl start APP");
+        app.await_checks();
+        app.fails("systemctl is-active sysinit.target", 3, "inactive");
+    })]);
+}
+
+#[test]
 fn a_watch_holds() {
     side_by_side(&[
         ("hopeless", restarts_back_off),
