@@ -95,6 +95,12 @@ pub fn add(scope: &Scope, name: &Name, line: Option<&str>, force: bool) -> Answe
     };
     let started =
         (text.as_deref().map_or(Ok(()), write)).and_then(|()| start(scope, name, &settings, force));
+    // After Ctrl-C no systemctl can be run, and half of an undoing would leave a watch with no file.
+    if started.is_err() && signals::told_to_stop() {
+        return Err(format!(
+            "interrupted; finish with health-watch{flag} add {name}, or undo with remove"
+        ));
+    }
     started.inspect_err(|_| {
         if text.is_some() {
             let _ = previous

@@ -129,7 +129,9 @@ fn only_lasting_health_ends_the_back_off() {
     for (passes, gap) in [(59, 90), (61, 30)] {
         let mut bench = Bench::healthy();
         bench.fail_until_restarted();
-        (0..passes).for_each(|_| drop(bench.check(Pass)));
+        for _ in 0..passes {
+            bench.check(Pass);
+        }
         assert_eq!(bench.fail_until_restarted(), Some(gap));
     }
 }
