@@ -23,7 +23,7 @@ impl Menu {
         self.entries.iter().filter_map(step).collect()
     }
 
-    /// The reboots end only if the loader then turns to another system.
+    /// The reboots end only if the loader then turns to another system, which lacks the options.
     fn update_on_trial(&self, context: &Context) -> Option<&Entry> {
         let update = self.default_entry()?;
         let is_untried = update.counter.is_some_and(|counter| counter.left > 0)
@@ -39,7 +39,9 @@ impl Menu {
                 entry.set_counter(Some(Counter { left: 0, done: 1 }));
             }
         }
-        let next = later.default_entry().filter(|next| !next.is_exhausted())?;
+        let next = later
+            .default_entry()
+            .filter(|next| !next.is_exhausted() && !next.has_try_options)?;
         (self.is_ours(next) || next.system().is_among(&context.passed)).then_some(update)
     }
 

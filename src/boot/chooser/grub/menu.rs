@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::files::Files;
 use super::record::Diversion;
 use super::script::{self, Commands};
-use crate::boot::chooser::marks;
+use crate::boot::chooser::{marks, ordinary};
 use crate::boot::model::{
     Alternative, ChosenBy, Counter, Cover, Protection, Scope, Situation, System,
 };
@@ -139,7 +139,11 @@ impl Menu {
         } else if !self.entries.iter().any(outlives_an_update) {
             return Protection::none("an update replaces the only kernel; install a second one");
         }
+        let waits_at_panic = ordinary::last_value(&self.command_line, "panic") == Some("0");
         let early = match &self.unwritable {
+            None if waits_at_panic => {
+                Cover::Gap("with panic=0 each try waits for a reset; remove that option".to_owned())
+            }
             None => Cover::Covered,
             Some(what) => Cover::Gap(format!(
                 "GRUB cannot write to {what}, so it counts no tries; move /boot to a plain ext4 or XFS partition"
