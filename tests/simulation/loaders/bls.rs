@@ -48,6 +48,8 @@ struct File {
     counter: Option<(u32, u32)>,
     system: usize,
     is_foreign: bool,
+    /// It has the options with which a panic reboots.
+    reboots_by_itself: bool,
 }
 
 impl File {
@@ -155,6 +157,14 @@ impl Bls {
             .unwrap_or_else(|| self.menu()[0])
     }
 
+    fn may_panic_for_ever(&self) -> bool {
+        let mut later = self.clone();
+        (0..=2 * TRIES).all(|_| {
+            let system = later.boot(None);
+            later.files[later.place_of(system)].reboots_by_itself
+        })
+    }
+
     fn pin_as_installer(&mut self, system: usize) {
         let file = &self.files[self.place_of(system)];
         let name = Some(self.menu_name(file));
@@ -177,6 +187,7 @@ impl Bls {
             0
         };
         entry.directory = Some("/".into());
+        entry.has_try_options = file.reboots_by_itself;
         entry.version = Some(file.system.to_string());
         entry.fingerprint = Some(file.system.to_string());
         entry.payload = Payload {
@@ -206,6 +217,7 @@ impl Loader for Bls {
             counter: Some((TRIES, 0)),
             system,
             is_foreign: how == Install::Foreign,
+            reboots_by_itself: false,
         };
         match how {
             Install::Unpinned
@@ -324,6 +336,14 @@ impl Loader for Bls {
                 }
             }
             Step::SetNote(_, note) => self.note.clone_from(note),
+            Step::SetTryOptions(path, is_set) => {
+                let mut files = self.files.iter_mut();
+                let file = files.find(|file| path.ends_with(file.file_name()));
+                file.unwrap().reboots_by_itself = *is_set;
+                if *is_set && self.may_panic_for_ever() {
+                    return Err("rule 1: let an entry reboot that the loader never leaves");
+                }
+            }
         }
         Ok(())
     }

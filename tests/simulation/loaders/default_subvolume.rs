@@ -2,17 +2,25 @@
 
 use std::any::Any;
 
-use healthbox::boot::chooser::default_subvolume::{Root, Step, Subvolumes};
+use healthbox::boot::chooser::default_subvolume::{Flag, Root, Step, Subvolumes};
 use healthbox::boot::model::System;
 use healthbox::boot::records::opensuse::{Records, Subvolume};
 use healthbox::boot::{chooser, deployment};
 
+use super::grub_script::{self, Variables};
 use super::{Abilities, Install, Loader};
+
+const HOOK: &str = include_str!("../../../early-boot/grub-snapshots");
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 pub struct Btrfs {
     /// The kernel command line names the newest subvolume.
     is_named: bool,
+    /// The menu has the output of our hook.
+    has_hook: bool,
+    /// `health_checker_flag`
+    flag: String,
+    fell_back: bool,
     newest: usize,
     default: usize,
     booted: usize,
@@ -20,12 +28,51 @@ pub struct Btrfs {
 }
 
 pub fn variants() -> Vec<Btrfs> {
-    [false, true]
-        .map(|is_named| Btrfs {
+    [(false, false), (false, true), (true, false)]
+        .map(|(is_named, has_hook)| Btrfs {
             is_named,
+            has_hook,
             ..Btrfs::default()
         })
         .into()
+}
+
+impl Btrfs {
+    /// Returns the subvolume that the hook boots in place of the default.
+    fn run_hook(&mut self) -> Option<usize> {
+        let script = HOOK.split("END").nth(1).filter(|_| self.has_hook)?;
+        let (flag, mut has_saved) = (self.flag.clone(), false);
+        let mut disk = |command: &[&str], variables: &mut Variables| {
+            let working = self.opensuse.last_working.as_ref();
+            match *command {
+                ["-f", "/var/lib/misc/health-check.state"] | ["regexp", ..] => {
+                    return working.is_some();
+                }
+                ["source", _] => {
+                    variables.insert(
+                        "LAST_WORKING_SNAPSHOT".into(),
+                        working.unwrap().path.clone(),
+                    );
+                }
+                ["save_env", "-f", _, name] => {
+                    (self.flag, has_saved) = (variables[name].clone(), true)
+                }
+                ["-f" | "btrfs-mount-subvol" | "export" | "configfile", ..] => {}
+                _ => panic!("GRUB has no command {command:?}"),
+            }
+            true
+        };
+        let script = script.trim_start_matches('\'');
+        let variables = grub_script::run(script, &[("health_checker_flag", &flag)], &mut disk);
+        let options = variables.get("extra_cmdline")?;
+        assert_eq!(
+            options.contains("panic="),
+            has_saved,
+            "rule 1: an uncounted try may reboot"
+        );
+        let (_, rest) = options.split_once("rootflags=subvol=/@/.snapshots/")?;
+        rest.split('/').next()?.parse().ok()
+    }
 }
 
 fn subvolume(n: usize) -> Subvolume {
@@ -40,7 +87,7 @@ impl Loader for Btrfs {
         Abilities {
             can_roll_back: !self.is_named,
             proves_fallbacks: false,
-            survives_panics: false,
+            survives_panics: self.has_hook,
             follows_menu: false,
         }
     }
@@ -54,7 +101,9 @@ impl Loader for Btrfs {
     }
 
     fn boot(&mut self, from_menu: Option<usize>) -> usize {
-        self.booted = from_menu.unwrap_or(self.default);
+        let fallback = self.run_hook().filter(|_| from_menu.is_none());
+        self.fell_back = fallback.is_some();
+        self.booted = from_menu.or(fallback).unwrap_or(self.default);
         self.booted
     }
 
@@ -77,7 +126,14 @@ impl Loader for Btrfs {
             },
             existing: (0..=self.newest).map(subvolume).collect(),
             opensuse: self.opensuse.clone(),
-            flag_is_set: false,
+            flag: match self.flag.as_str() {
+                "armed" => Flag::Armed,
+                "tried" => Flag::Tried,
+                "spent" => Flag::Spent,
+                _ => Flag::Off,
+            },
+            has_hook: self.has_hook,
+            fell_back: self.fell_back,
         };
         (
             chooser::Detected::DefaultSubvolume(subvolumes),
@@ -93,7 +149,10 @@ impl Loader for Btrfs {
             Step::SetDefault(id) => self.default = *id as usize,
             Step::RecordWorking(subvolume) => self.opensuse.last_working = Some(subvolume.clone()),
             Step::SetRebooted(is_set) => self.opensuse.rebooted = *is_set,
-            Step::ClearFlag => return Err("rule 2: wrote a flag that nothing reads"),
+            Step::SetFlag(_) if !self.has_hook => {
+                return Err("rule 2: wrote a flag that nothing reads");
+            }
+            Step::SetFlag(flag) => self.flag = format!("{flag:?}").to_lowercase(),
         }
         Ok(())
     }

@@ -10,7 +10,9 @@ use healthbox::boot::{chooser, deployment};
 mod bls;
 pub mod default_subvolume;
 pub mod fixed;
+pub mod grub;
 pub mod grub2_bls;
+mod grub_script;
 pub mod systemd_boot;
 
 /// A system is a number here, given in the order of installation.
