@@ -20,7 +20,7 @@ isolate() {
         return
     fi
     [[ $EUID == 0 ]] || fail "${0##*/}: run it as root: it mounts disk images"
-    for tool in qemu-system-x86_64 mmdebstrap mkfs.btrfs mkfs.ext4 mcopy sfdisk objcopy xz; do
+    for tool in qemu-system-x86_64 mmdebstrap mkfs.btrfs mkfs.ext4 mcopy sfdisk objcopy xz cpio; do
         command -v "$tool" >/dev/null || fail "${0##*/}: $tool is missing; see $here/README.md"
     done
     [[ -e $OVMF/OVMF_CODE_4M.fd ]] || fail "${0##*/}: the firmware is missing: install ovmf"
