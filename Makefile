@@ -1,4 +1,4 @@
-# Every package is built by "make" and laid out by "make install": see docs/install.md.
+# Every package is built by "make" and laid out by "make install": see docs/packaging.md.
 
 CARGO ?= cargo
 BINARY ?= $(or $(CARGO_TARGET_DIR),target)/$(addsuffix /,$(CARGO_BUILD_TARGET))release/healthbox

@@ -88,9 +88,6 @@ fi
 %else
 %post boot
 %systemd_post health-checker.service
-
-%postun boot
-%systemd_postun health-checker.service
 %endif
 
 %preun boot

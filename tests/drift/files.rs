@@ -197,3 +197,24 @@ fn cargo_deb_packs_what_debian_rules_installs() {
         assert_same(&format!("cargo-deb's {package}"), &packed, &contents(&root));
     }
 }
+
+#[test]
+fn the_install_page_names_each_hook_where_it_is_installed() {
+    let page = read("docs/install.md");
+    let table = between(&page, "\n## The hooks\n", "\n## ");
+    for (family, rows) in [
+        ("", "| All |"),
+        ("debian", "| Debian, Ubuntu |"),
+        ("arch", "| Arch |"),
+        ("suse", "| openSUSE |"),
+    ] {
+        let installed = contents(&install(&format!("install prefix=/usr family={family}")));
+        let rows = after(table, rows).concat();
+        let places: Vec<_> = rows.split('`').skip(1).step_by(2).collect();
+        assert!(!places.is_empty(), "no rows for {family}");
+        for place in places {
+            let is_installed = installed.iter().any(|path| path.contains(place));
+            assert!(is_installed, "{place} with family={family}");
+        }
+    }
+}

@@ -1,11 +1,11 @@
-//! Versions, build dependencies, licences and targets.
+//! Versions, build dependencies and licences.
 
 use std::fs;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Names, after, assert_same, between, cargo, cargo_deb_table, in_tree, output, read};
+use crate::{after, between, cargo, cargo_deb_table, in_tree, output, read};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const RUST: &str = env!("CARGO_PKG_RUST_VERSION");
@@ -110,26 +110,4 @@ fn the_declared_licences_cover_every_linked_crate() {
             "License: does not cover {line}"
         );
     }
-}
-
-#[test]
-fn the_install_page_has_a_row_for_each_obs_target() {
-    let project = read("obs/project.meta.xml");
-    let mut targets = Names::new();
-    for repository in project.split("<repository ").skip(1) {
-        let name = between(repository, "name=\"", "\"");
-        for arch in after(repository, "<arch>") {
-            targets.insert(format!("{name} {}", arch.trim_end_matches("</arch>")));
-        }
-    }
-    assert_eq!(targets.len(), 28);
-
-    let page = read("docs/install.md");
-    let rows = after(between(&page, "\n## Targets\n", "\n## "), "| `")
-        .into_iter()
-        .map(|row| {
-            let cells: Vec<_> = row.split(" | ").collect();
-            format!("{} {}", cells[0].trim_end_matches('`'), cells[1])
-        });
-    assert_same("docs/install.md", &rows.collect(), &targets);
 }

@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# dpkg, for tests/packages/life.
+# dpkg, for tests/packages/machine.sh.
+
+# shellcheck disable=SC2034
+DEBUG_PACKAGE=healthbox-dbgsym
 
 prepare() { :; }
 package_file() { echo "$1/$2"_*.deb; }

@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# pacman, for tests/packages/life.
+# pacman, for tests/packages/machine.sh.
+
+# shellcheck disable=SC2034
+DEBUG_PACKAGE=healthbox-debug
 
 # The root's own software is not in pacman's database. One package speaks for it.
 prepare() {

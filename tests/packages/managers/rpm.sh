@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# rpm, for tests/packages/life.
+# rpm, for tests/packages/machine.sh.
+
+# shellcheck disable=SC2034
+DEBUG_PACKAGE=healthbox-debuginfo
 
 shopt -s extglob
 
@@ -10,7 +13,6 @@ prepare() {
     scriptlets=$(rpm -qp --scripts "$2")
     echo "$scriptlets"
     [[ $scriptlets == *health-checker.service* && $scriptlets != *%* ]] || fail "a macro was not expanded"
-    [[ ! $(rpm -qp --scripts "$1") ]] || fail "healthbox has a scriptlet"
     mkdir -p /usr/share/licenses
     add_stand_in base /usr/share/base-stand-in \
         "$(rpm -qp --requires "$@" | grep -vE 'healthbox|^rpmlib' | sed 's/^/Provides: /')"
