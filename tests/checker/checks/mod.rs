@@ -4,5 +4,8 @@ mod declared;
 mod faults;
 mod greenboot;
 mod plugins;
+mod settings;
+mod standing;
 mod stock;
+mod timing;
 mod units;
