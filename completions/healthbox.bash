@@ -17,7 +17,7 @@ _healthbox() {
         runs_command=yes
         ;;
     health-checker)
-        flags='--boot --recover --dry-run --json' valued='--plugin-dir' words='status unpin'
+        flags='--boot --recover --dry-run --json' valued='--plugin-dir' words='status retry unpin'
         ;;
     health-probe)
         flags='--insecure'

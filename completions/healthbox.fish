@@ -19,7 +19,7 @@ complete -c health-checker -l recover -d 'Recover although the machine is not st
 complete -c health-checker -l dry-run -d 'Say what would be done, and change nothing'
 complete -c health-checker -l plugin-dir -x -a '(__fish_complete_directories)' -d 'Try the plugins of this directory, as a dry run'
 complete -c health-checker -l json -d 'Report as JSON'
-complete -c health-checker -f -a 'status unpin'
+complete -c health-checker -f -a 'status retry unpin'
 
 complete -c health-probe -l timeout -x -d 'Limit for one attempt'
 complete -c health-probe -l wait -x -d 'Retry for this long'

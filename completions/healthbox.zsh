@@ -26,7 +26,7 @@ health-checker)
     '--dry-run[say what would be done, and change nothing]' \
     '--plugin-dir[try the plugins of this directory, as a dry run]:directory:_directories' \
     '--json[report as JSON]' \
-    '1:command:(status unpin)'
+    '1:command:(status retry unpin)'
   ;;
 health-probe)
   _arguments $common \
@@ -51,7 +51,7 @@ health-watch)
     '--for[pause: resume after this long]:duration: ' \
     '--json[status: print JSON]' \
     '--prometheus[status: print metrics]' \
-    '1:verb:(add remove pause resume status)' '*:unit or probe: '
+    '1:verb:(add remove pause resume status)' '*:unit or probe:_default'
   ;;
 sd-notify-test)
   _arguments -S -A '-*' $common \
