@@ -5,6 +5,7 @@
 readonly MOTD=/run/motd.d/health-checker
 readonly ENTRIES=/boot/efi/loader/entries
 readonly LEGACY_STATE=/var/lib/misc/health-check.state
+readonly RELEASED=c08a644
 
 # Saves two boots where the number of tries is not the point.
 one_try() { put 1 /etc/kernel/tries 1; }
@@ -118,7 +119,7 @@ scenario_bad_update_panics() {
     shows "cat $MOTD" debian-2 'rolled back'
 }
 
-# Debian's own way: kernel-install writes the entry, counted by our /etc/kernel/tries.
+# Debian's own way: kernel-install writes the entry, with the tries of /etc/kernel/tries.
 scenario_bad_update_then_kernel_install() {
     rolled_back_under_our_pin
     holds "$(snapshot_command 3) && echo '$(entry_options 3)' >/etc/kernel/cmdline"
@@ -127,6 +128,122 @@ scenario_bad_update_then_kernel_install() {
     holds "test -e $ENTRIES/debian-3+1.conf"
     boot 3 passed
     boot 3 passed
+}
+
+# With no /etc/kernel/tries the entry comes without a counter, and our plugin gives it one.
+scenario_kernel_install_without_tries() {
+    machine bls
+    boot 1 passed
+    holds "$(snapshot_command 2) && echo '$(entry_options 2)' >/etc/kernel/cmdline"
+    holds 'echo layout=bls >/etc/kernel/install.conf && echo debian >/etc/kernel/entry-token'
+    holds 'test ! -e /etc/kernel/tries && kernel-install add 2 /boot/efi/vmlinuz /boot/efi/initrd'
+    holds "test -e $ENTRIES/debian-2+3.conf"
+    boot 2 passed
+    holds "test -e $ENTRIES/debian-2.conf"
+}
+
+# The entry stays as it is. Only the kernel and the initrd behind it change, which finds another root.
+scenario_bad_update_in_place() {
+    machine bls
+    one_try
+    update 2 broken
+    mdel -i "$ESP" loader/entries/debian-2+1.conf
+    esp_write vmlinuz.old <"$debian/vmlinuz"
+    esp_write initrd.old <"$debian/initrd"
+    entry_text 1 | sed -E 's/^version 1/version 0/; s/^(linux|initrd) .*/&.old/' | esp_write loader/entries/debian-old.conf
+    { cat "$debian/vmlinuz" && echo rebuilt; } | esp_write vmlinuz
+    { cat "$debian/initrd" && initrd_for_snapshot 2; } | esp_write initrd
+    boot 2 reboot
+    boot 1 passed
+    boot 1 passed
+    shows "cat $MOTD" 'debian-1 is held back'
+    holds 'rm /.snapshots/2/snapshot/etc/broken && health-checker retry'
+    boot 2 passed
+    holds "test -e $ENTRIES/debian-1.conf && test ! -e $MOTD"
+}
+
+# An archive to append to the initrd. Its init takes no notice of rootflags=.
+initrd_for_snapshot() {
+    mkdir "$(snapshot 1)/overlay"
+    sed "s|-o \"rw,.*\" /dev/vda|-o subvol=@/.snapshots/$1/snapshot /dev/vda|" "$here/initrd-init" |
+        install /dev/stdin "$(snapshot 1)/overlay/init"
+    chroot "$(snapshot 1)" sh -c 'cd /overlay && echo init | busybox cpio -o -H newc' 2>/dev/null
+}
+
+scenario_bad_update_twin_uki() {
+    machine uki
+    update 2 broken
+    mren -i "$ESP" EFI/Linux/debian-2+3.efi debian-1+3.efi
+    three_tries_then_back_for_good
+    shows 'ls /boot/efi/EFI/Linux' '^debian-1.efi$' '^debian-1\+0-3.efi$'
+}
+
+# Adds an entry that boots snapshot 3 into a shell, and lies between entries 1 and 2.
+add_foreign_entry() {
+    update 3
+    mdel -i "$ESP" loader/entries/debian-3+1.conf
+    options=init=/bin/sh entry_text 3 | sed 's/^version 3/version 1.5/' | esp_write loader/entries/installer.conf
+}
+
+scenario_bad_update_beside_foreign_entry() {
+    machine bls
+    one_try
+    add_foreign_entry
+    update 2 broken
+    boot 2 reboot
+    boot 1 passed
+    boot 1 passed
+}
+
+scenario_only_a_foreign_entry_is_left() {
+    machine bls
+    one_try
+    add_foreign_entry
+    update 2 broken
+    mdel -i "$ESP" loader/entries/debian-1.conf
+    boot 2 emergency
+    holds '! ls /sys/firmware/efi/efivars/LoaderEntry[DO][en][fe]*'
+}
+
+# "systemctl reboot" would wait for logind for longer than its own time-out.
+scenario_broken_logind() {
+    machine bls
+    one_try
+    update 2
+    put 2 /etc/systemd/system/systemd-logind.service.d/broken.conf '[Service]' ExecStart= ExecStart=false
+    boot 2 reboot
+    logged 'logind.* failed'
+    boot 1 passed
+    shows 'health-checker status' 'debian-2 failed.*logind'
+}
+
+# The old snapshot has the last release, which finds our state and our pin in mid-recovery.
+scenario_rollback_into_the_last_release() {
+    machine bls
+    one_try
+    update 2 broken
+    pin_in_loader_conf 2
+    cached released "$RELEASED" build_release
+    cp "$(snapshot 1)/usr/bin/healthbox" current
+    cp "$cached/healthbox" "$(snapshot 1)/usr/bin/"
+    boot 2 reboot
+    boot 1 passed
+    shows 'health-checker --version; health-checker status' ' 0\.1\.0' 'Known-good entry: debian-1' 'rolled back to debian-1'
+    not_logged 'damaged|Cannot'
+    boot 1 passed
+    # And forward again, on what it has written.
+    power_off
+    cp current "$(snapshot 1)/usr/bin/healthbox"
+    boot 1 passed
+    shows 'health-checker status' 'Known-good entry: debian-1' 'debian-2 is held back'
+}
+
+build_release() {
+    mkdir "$1/source"
+    git -C "$top" archive "$RELEASED" | tar -x -C "$1/source"
+    (cd "$1/source" && CARGO_TARGET_DIR=target cargo build --quiet --locked)
+    mv "$1/source/target/debug/healthbox" "$1"
+    rm -r "$1/source"
 }
 
 scenario_known_good_fails() {

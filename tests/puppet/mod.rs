@@ -20,8 +20,12 @@ pub fn compile(source: &str, flags: &[&str]) -> PathBuf {
         .join("tests")
         .join(source);
     let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join(source.file_stem().unwrap());
-    // Another suite may be running the old file.
-    let fresh = built.with_extension(std::process::id().to_string());
+    // Another test may be running the old file, or compiling it too.
+    let fresh = built.with_extension(format!(
+        "{}-{:?}",
+        std::process::id(),
+        std::thread::current().id()
+    ));
     let status = Command::new("cc")
         .arg(&source)
         .args(flags)

@@ -71,7 +71,7 @@ macro_rules! no_run_breaks_a_rule {
         fn $loader() {
             let boots = simulate(&loaders::$loader::variants(), None).unwrap_or_else(|trace| panic!("{trace}"));
             // Not eprintln!, which the harness would swallow.
-            writeln!(io::stderr(), "simulation of {}: {boots} boots", stringify!($loader)).unwrap();
+            let _ = writeln!(io::stderr(), "simulation of {}: {boots} boots", stringify!($loader));
             assert!(boots > 100);
         }
     )*};

@@ -352,3 +352,38 @@ fn an_update_has_the_options_of_a_try_only_while_the_loader_would_leave_it() {
     machine.boot(true).exits(0);
     assert_eq!(machine.read(tried), plain);
 }
+
+/// Puts a file system that never answers on `dir`.
+fn hang(machine: &mut crate::sandbox::Sandbox, dir: &str) -> bool {
+    let has_fuse = crate::support::is_root() && std::path::Path::new("/dev/fuse").exists();
+    let hung_fuse = crate::puppet::compile("checker/checks/hung_fuse.c", &[]);
+    fs::create_dir_all(machine.path(dir)).unwrap();
+    machine.mount(&format!("{} .{dir} fake/let-go", hung_fuse.display()));
+    crate::support::require(has_fuse, "root and /dev/fuse")
+}
+
+#[test]
+fn a_hung_esp_does_not_keep_the_machine_from_falling_back() {
+    let mut machine = sandbox!();
+    boot(&mut machine, &["*old.conf"], true);
+    if hang(&mut machine, "/efi") {
+        boot(&mut machine, &["*new+0-3.conf", "old.conf"], false)
+            .says("do not answer")
+            .calls(&["bootctl set-oneshot old.conf", REBOOT]);
+        assert!(!machine.has("/fake/let-go"));
+    }
+}
+
+#[test]
+fn a_hung_metrics_file_does_not_either() {
+    let mut machine = sandbox!();
+    machine.boot(true);
+    machine.configure("[Boot]\nMetricsFile=/srv/hc.prom");
+    if hang(&mut machine, "/srv") {
+        machine
+            .boot(false)
+            .says("Cannot write /srv/hc.prom")
+            .calls(&[REBOOT]);
+        assert!(!machine.has("/fake/let-go"));
+    }
+}

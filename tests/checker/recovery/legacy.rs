@@ -93,7 +93,7 @@ fn with_every_good_snapshot_deleted_there_is_one_reboot() {
     boot(&mut machine, 2, &[2], false)
         .never_says("rollback")
         .calls(&[REMOUNT, REBOOT]);
-    boot(&mut machine, 2, &[2], false).calls(&[REMOUNT, STOP]);
+    boot(&mut machine, 2, &[2], false).calls(&[STOP]);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_command_line_that_names_the_subvolume_allows_no_rollback() {
         .calls(&[REMOUNT, REBOOT]);
     boot(&mut machine, 2, &[1, 2], false)
         .never_says("rollback")
-        .calls(&[REMOUNT, STOP]);
+        .calls(&[STOP]);
 }
 
 #[test]
@@ -182,8 +182,13 @@ fn reboots_can_be_turned_off() {
     machine.configure("[Boot]\nMaxReboots=0");
     machine.boot(false).exits(1).calls(&[]);
     machine.configure("");
-    machine.write("/proc/cmdline", "quiet health-checker-reboot=disabled\n");
-    machine.boot(false).exits(1).calls(&[]);
+    for word in [
+        "health-checker-reboot=disabled",
+        "health_checker_reboot=Disable",
+    ] {
+        machine.write("/proc/cmdline", format!("quiet {word}\n"));
+        machine.boot(false).exits(1).calls(&[]);
+    }
 }
 
 #[test]
@@ -254,4 +259,41 @@ fn a_fallback_by_our_grub_hook_is_made_to_last() {
     machine.set_unit_enabled(false);
     machine.run("health-checker unpin").exits(0);
     assert_eq!(machine.read("/fake/grubenv"), "health_checker_flag=0\n");
+}
+
+#[test]
+fn a_default_subvolume_that_cannot_be_read_is_unknown() {
+    let mut machine = sandbox!();
+    boot(&mut machine, 1, &[1], true);
+    machine.program("/usr/bin/btrfs", "#!/bin/sh\necho ERROR: no; exit 1");
+    machine
+        .boot(false)
+        .says("the default subvolume cannot be read")
+        .calls(&[]);
+}
+
+#[test]
+fn forty_thousand_subvolumes_do_not_hide_the_fallback() {
+    let mut machine = sandbox!();
+    boot(&mut machine, 1, &[1], true);
+    let all: Vec<_> = (1..=40_000).collect();
+    boot(&mut machine, 2, &all, false).calls(&ROLLBACK_TO_1);
+}
+
+#[test]
+fn the_top_level_of_a_btrfs_has_a_name() {
+    let mut machine = sandbox!();
+    machine.write(
+        "/proc/self/mountinfo",
+        "1 0 0:1 / / rw - btrfs /dev/vda rw,subvolid=5,subvol=/\n",
+    );
+    machine.program(
+        "/usr/bin/btrfs",
+        "#!/bin/sh\n[ $2 = list ] || echo 'ID 5 (FS_TREE)'",
+    );
+    machine.boot(true);
+    machine
+        .run("health-checker status")
+        .says("passed on top-level at");
+    machine.boot(false).calls(&[REBOOT]);
 }

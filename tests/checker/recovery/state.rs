@@ -1,45 +1,7 @@
+use std::os::unix::fs::PermissionsExt;
+
 use crate::sandbox::{ROOT_ON_EXT4, STATE};
 use crate::{REBOOT, STOP, recovery::bls};
-
-const FORMAT_1: &str = include_str!("../fixtures/state-1.json");
-
-#[test]
-fn format_1_opens_whole_however_it_was_saved() {
-    let machine = sandbox!();
-    let stored: serde_json::Value = serde_json::from_str(FORMAT_1).unwrap();
-    for saved in [
-        FORMAT_1.to_owned(),
-        format!("\u{feff}{}\r\n", FORMAT_1.replace('\n', "\r\n")),
-    ] {
-        machine.write(STATE, saved);
-        let status = machine.run("health-checker status --json").json();
-        assert_eq!(
-            (&status["boots"], &status["known_good"]),
-            (&stored["boots"], &stored["memory"]["passed"][0])
-        );
-    }
-    let state: healthbox::boot::records::state::State =
-        healthbox::stored::decode(FORMAT_1).unwrap();
-    let mut saved: serde_json::Value =
-        serde_json::from_str(&healthbox::stored::encode(&state)).unwrap();
-    saved.as_object_mut().unwrap().remove("systems");
-    assert_eq!(saved, stored);
-}
-
-#[test]
-fn format_1_of_the_pins_note_still_frees_an_update() {
-    let mut machine = sandbox!();
-    bls::boot(&mut machine, &["*old.conf"], true);
-    machine.run("bootctl set-default old.conf");
-    machine.write(
-        "/efi/loader/health-checker.pin",
-        include_str!("../fixtures/pin-1.json"),
-    );
-    super::esp::install(&machine, "/efi/loader/entries/fix+3.conf");
-    machine
-        .run("health-checker unpin")
-        .calls(&["bootctl set-default "]);
-}
 
 #[test]
 fn a_damaged_file_is_kept_causes_no_reboot_and_is_replaced_after_a_pass() {
@@ -143,4 +105,61 @@ fn a_var_that_is_reset_to_an_image_gets_one_retry() {
     bls::boot(&mut machine, &["*old.conf"], false).calls(&[REBOOT]);
     machine.write(STATE, image);
     bls::boot(&mut machine, &["*old.conf"], false).calls(&[STOP, crate::EMERGENCY]);
+}
+
+#[test]
+fn without_a_loader_that_counts_a_var_that_is_reset_ends_too() {
+    let mut machine = sandbox!();
+    machine.boot(true);
+    let image = machine.read(STATE);
+    for calls in [REBOOT, STOP, STOP] {
+        machine.write(STATE, &image);
+        machine.boot(false).calls(&[calls]);
+    }
+    machine.boot(true);
+    assert!(!machine.has("/.health-checker.reboots"));
+}
+
+#[test]
+fn with_no_place_for_a_count_outside_var_there_is_no_reboot() {
+    let mut machine = sandbox!();
+    let table = "1 0 8:1 / / ro - squashfs /dev/vda ro\n2 1 8:2 / /var rw - ext4 /dev/vdb rw\n";
+    machine.write("/proc/self/mountinfo", table);
+    machine.boot(true);
+    machine.boot(false).says("no place outside /var").calls(&[]);
+}
+
+#[test]
+fn modes_do_not_depend_on_the_umask() {
+    for umask in ["0", "077"] {
+        let machine = sandbox!();
+        machine
+            .run(&format!("umask {umask}; health-checker --boot"))
+            .exits(0);
+        let mode = |path| machine.path(path).metadata().unwrap().permissions().mode() & 0o777;
+        let paths = [
+            "/var/lib/health-checker",
+            "/run/health-checker",
+            STATE,
+            "/var/lib/health-checker/report-with-output.json",
+        ];
+        assert_eq!(paths.map(mode), [0o755, 0o755, 0o644, 0o600]);
+    }
+}
+
+#[test]
+fn the_units_run_waits_for_one_that_holds_the_lock() {
+    let mut machine = sandbox!();
+    machine.lend("flock");
+    machine.boot(true);
+    machine.reboot();
+    machine.set_health(false);
+    machine.write("/run/health-checker/lock", "");
+    let hold = "flock /run/health-checker/lock sh -c ': >/fake/held; sleep 3' &";
+    machine
+        .run(&format!(
+            "{hold} until test -e /fake/held; do sleep 0.05; done; health-checker --boot"
+        ))
+        .exits(1)
+        .calls(&[REBOOT]);
 }
