@@ -11,6 +11,9 @@ use std::{env, fs};
 #[path = "../checker/sandbox.rs"]
 mod sandbox;
 #[allow(dead_code)]
+#[path = "../checker/recovery/esp.rs"]
+mod esp;
+#[allow(dead_code)]
 #[path = "../probe/servers/mod.rs"]
 mod servers;
 #[path = "../support/mod.rs"]
@@ -167,7 +170,7 @@ fn health_probe() {
 
 #[test]
 fn health_checker() {
-    let [dry_run, status] = examples("man/health-checker.8");
+    let [dry_run, status, retry] = examples("man/health-checker.8");
     let [nginx, adjustments, boot] = examples("man/health-checker.conf.5");
     let mut machine = sandbox!();
     machine.plugin("backup-disk.sh", "exit 1");
@@ -185,6 +188,41 @@ fn health_checker() {
         .calls(&["hostname ", "mail -s box failed to boot root"]);
     assert!(machine.has("/var/lib/prometheus/node-exporter/health-checker.prom"));
     machine.run(&status).exits(0).says("app.sh");
+    machine.run(&retry).exits(1).says("nothing to retry");
+}
+
+#[test]
+fn making_updates_safe() {
+    let [check, turn_on, protection, status, journal, retry, turn_off] =
+        examples("docs/updates.md");
+    let mut machine = sandbox!();
+    machine.write(
+        "/etc/health-checker.conf.d/nginx.conf",
+        check.replace("127.0.0.1", &web_server()),
+    );
+    machine
+        .run(&turn_on)
+        .exits(0)
+        .says("nginx")
+        .calls(&["systemctl enable --now health-checker.service"]);
+    esp::boot(&mut machine, &["*old.conf"], true);
+    machine.run(&status).says(&protection);
+
+    esp::boot(&mut machine, &["*new+0-3.conf", "old.conf"], false);
+    esp::boot(&mut machine, &["*old.conf", "new+0-3.conf"], true);
+    machine.run(&status).says("new is held back");
+    machine.recorder("journalctl", "");
+    machine
+        .run(&journal)
+        .calls(&["journalctl -b -1 -u health-checker"]);
+    machine
+        .run(&retry)
+        .exits(0)
+        .says("tries new again")
+        .calls(&["bootctl set-oneshot new.conf", "systemctl reboot"]);
+    machine
+        .run(&turn_off)
+        .calls(&["systemctl disable --now health-checker.service"]);
 }
 
 #[test]
