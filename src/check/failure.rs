@@ -7,7 +7,7 @@ use crate::sys::process::Exit;
 use crate::{duration, text};
 
 /// Any local user may read this, so it holds no output and no secret.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Failure {
     Ended(Exit),
     Unhealthy(String),

@@ -1,35 +1,39 @@
 //! Attempts at one check, one at a time, each to a deadline.
+//!
+//! No attempt can hold up the caller or the next attempt. A command is a process. A built-in check
+//! is a task if it never blocks, and otherwise runs in a helper process.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
 use nix::unistd::Pid;
 
-use super::worker::Worker;
-use super::{Check, Failure, Finished, Outcome, judge};
+use super::{Check, Failure, Finished, Outcome, Task, judge};
+use crate::sys::helper::Helper;
 use crate::sys::process::{Child, Exit};
-use crate::sys::{signals, wait};
+use crate::sys::{panic, signals, wait};
 
 /// Use either [`Self::run`], which blocks, or [`Self::start`] from an event loop.
 pub struct Runner {
     check: Check,
-    worker: Option<Worker>,
+    helper: Option<Helper<Outcome>>,
     attempt: Option<(Attempt, Instant)>,
 }
 
 enum Attempt {
     Process(Child),
-    OnWorker,
-    /// The worker is still at an attempt that was given up.
-    Queued,
+    Task(Task<'static>),
+    InHelper,
+    /// It ended as soon as it began.
+    Ended(Outcome),
 }
 
 impl Runner {
     pub fn new(check: Check) -> Self {
         Self {
             check,
-            worker: None,
+            helper: None,
             attempt: None,
         }
     }
@@ -43,11 +47,12 @@ impl Runner {
             return Err(failure).into();
         }
         loop {
-            wait::readable(self.fd(), Some(deadline));
+            wait::readable(self.fd(), self.deadline());
             if let Some(outcome) = self.poll(Instant::now()) {
                 return outcome.into();
             }
             if signals::told_to_stop() {
+                self.cancel();
                 return Err(Failure::Interrupted).into();
             }
         }
@@ -58,33 +63,41 @@ impl Runner {
     pub fn start(&mut self, deadline: Instant) -> Result<(), Failure> {
         let attempt = match &self.check {
             Check::Command(command) => Attempt::Process(command.spawn()?),
-            Check::BuiltIn(check) => {
-                let worker = match &mut self.worker {
-                    Some(worker) => worker,
-                    none => {
-                        none.insert(Worker::start(Arc::clone(check)).map_err(Failure::trouble)?)
+            Check::BuiltIn(check) => match Arc::clone(check).task(deadline) {
+                Some(mut task) => advance(&mut task).map_or(Attempt::Task(task), Attempt::Ended),
+                None => {
+                    let helper = self.helper.get_or_insert_with(|| {
+                        let check = Arc::clone(check);
+                        Helper::new(move |deadline| check.examine(deadline))
+                    });
+                    if helper.is_at_limit() {
+                        return Err(Failure::Stuck);
                     }
-                };
-                if worker.order(deadline) {
-                    Attempt::OnWorker
-                } else {
-                    Attempt::Queued
+                    helper.start(deadline).map_err(Failure::trouble)?;
+                    Attempt::InHelper
                 }
-            }
+            },
         };
         self.attempt = Some((attempt, deadline));
         Ok(())
     }
 
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
-        self.attempt
-            .as_ref()
-            .and(self.worker.as_ref())
-            .map(AsFd::as_fd)
+        match &self.attempt.as_ref()?.0 {
+            Attempt::Task(task) => task.fd(),
+            Attempt::InHelper => self.helper.as_ref()?.fd(),
+            Attempt::Process(_) | Attempt::Ended(_) => None,
+        }
     }
 
+    /// When [`Self::poll`] is due at the latest.
     pub fn deadline(&self) -> Option<Instant> {
-        self.attempt.as_ref().map(|(_, deadline)| *deadline)
+        let (attempt, deadline) = self.attempt.as_ref()?;
+        Some(match attempt {
+            Attempt::Task(task) => task.until(*deadline),
+            Attempt::Ended(_) => Instant::now(),
+            Attempt::Process(_) | Attempt::InHelper => *deadline,
+        })
     }
 
     /// The outcome, if that child was this attempt.
@@ -95,30 +108,31 @@ impl Runner {
         Some(judge(exit))
     }
 
-    /// The outcome, if the worker has one or time is up.
+    /// The outcome, if a built-in check has one or time is up.
     pub fn poll(&mut self, now: Instant) -> Option<Outcome> {
         let (attempt, deadline) = self.attempt.as_mut()?;
-        let outcome = match (
-            &attempt,
-            self.worker.as_mut().and_then(Worker::take_outcome),
-        ) {
-            (Attempt::OnWorker, Some(outcome)) => outcome,
-            (Attempt::Queued, Some(_too_late)) => {
-                let deadline = *deadline;
-                return self.start(deadline).err().map(Err);
-            }
-            _ if now < *deadline => return None,
-            (Attempt::Queued, None) => Err(Failure::Stuck),
-            _ => Err(Failure::TimedOut),
+        let outcome = match attempt {
+            Attempt::Process(_) => None,
+            Attempt::Task(task) => advance(task),
+            Attempt::InHelper => (self.helper.as_mut()?.take_result())
+                .map(|result| result.unwrap_or_else(|error| Err(Failure::trouble(error)))),
+            Attempt::Ended(outcome) => Some(outcome.clone()),
         };
+        let outcome = outcome.or((now >= *deadline).then_some(Err(Failure::TimedOut)))?;
         self.cancel();
         Some(outcome)
     }
 
     /// Gives up the attempt, and kills its processes.
     pub fn cancel(&mut self) {
-        if let Some((Attempt::Process(child), _)) = self.attempt.take() {
-            child.kill();
+        match (self.attempt.take(), &mut self.helper) {
+            (Some((Attempt::Process(child), _)), _) => child.kill(),
+            (Some((Attempt::InHelper, _)), Some(helper)) => helper.cancel(),
+            _ => {}
         }
     }
+}
+
+fn advance(task: &mut Task) -> Option<Outcome> {
+    panic::catch(|| task.advance()).unwrap_or_else(|reason| Some(Err(Failure::Trouble(reason))))
 }

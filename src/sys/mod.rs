@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod files;
+pub mod helper;
 pub mod mounts;
 pub mod output;
 pub mod panic;

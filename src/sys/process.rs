@@ -77,6 +77,10 @@ static ENVIRONMENT: LazyLock<Vec<CString>> = LazyLock::new(|| {
         .collect()
 });
 
+pub(super) fn load_environment() {
+    LazyLock::force(&ENVIRONMENT);
+}
+
 /// A child in a process group of its own. Dropping it kills what is left of the group.
 pub struct Child {
     pid: Pid,

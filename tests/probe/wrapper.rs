@@ -151,9 +151,10 @@ fn a_stuck_probe_does_not_pile_up_or_delay_a_signal() {
     };
     let variables = [("SD_HEALTHCHECK_PROBE", "tcp://app.invalid:1 --timeout 20ms")];
     let mut wrapped = Wrapped::start(command, dir, &variables);
-    wrapped.hear("an earlier attempt still hangs");
+    wrapped.hear("timed out");
     std::thread::sleep(Duration::from_millis(300));
-    assert_eq!(wrapped.count("task"), 2);
+    let children = healthbox::sys::tree::children(Pid::from_raw(wrapped.wrapper.0.id() as i32));
+    assert!(children.len() <= 4, "{children:?}");
 
     // Child::wait would end the service by closing its input.
     let _input = wrapped.wrapper.0.stdin.take();
