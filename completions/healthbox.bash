@@ -22,7 +22,8 @@ _healthbox() {
     health-probe)
         flags='--insecure'
         valued='--timeout --wait --status --contains --send --header --unix-socket --cacert --cert --key'
-        words='http:// https:// grpc:// grpcs:// tcp:// unix: unit: mount: writable:'
+        valued+=' --field --method --body --max-age --password-file --tls-name'
+        words='http:// https:// grpc:// grpcs:// postgres:// mysql:// redis:// dns:// tcp:// unix: unit: system: mount: writable: file:'
         ;;
     health-watch)
         flags='--user --force --json --prometheus' valued='--command --for'

@@ -33,15 +33,21 @@ health-probe)
     '--timeout[limit for one attempt]:duration: ' \
     '--wait[retry for this long]:duration: ' \
     '--status[HTTP statuses that are healthy]:list: ' \
-    '--contains[text that the reply must hold]:text: ' \
+    '*--contains[text that the reply must hold]:text: ' \
     '--send[text to send to a socket]:text: ' \
     '*--header[request header, or @FILE]:header: ' \
     '--unix-socket[connect through this socket]:file:_files' \
     '--cacert[certificates to trust]:file:_files' \
     '--cert[client certificate]:file:_files' \
     '--key[key of the client certificate]:file:_files' \
+    '*--field[value that the JSON body must have]:pointer=value: ' \
+    '--method[HTTP method]:method: ' \
+    '--body[body of the request]:text: ' \
+    '--max-age[how old the file may be]:duration: ' \
+    '--password-file[log in with the password in this file]:file:_files' \
+    '--tls-name[name that the certificate must have]:name: ' \
     '--insecure[do not verify the server]' \
-    '1:target:{compadd -S "" http:// https:// grpc:// grpcs:// tcp:// unix: unit: mount: writable:}'
+    '1:target:{compadd -S "" http:// https:// grpc:// grpcs:// postgres:// mysql:// redis:// dns:// tcp:// unix: unit: system: mount: writable: file:}'
   ;;
 health-watch)
   _arguments $common \

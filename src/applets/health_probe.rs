@@ -1,12 +1,11 @@
 //! `health-probe TARGET [OPTION...]`
 
 use std::ffi::OsString;
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::check::probe::Probe;
-use crate::check::{Check, Examine, Outcome, Runner};
+use crate::check::{Definition, Outcome, Runner};
 use crate::cli::{self, Error};
 use crate::sys::process::Exit;
 
@@ -19,14 +18,17 @@ pub fn main(args: &[OsString]) -> cli::Result {
     let probe = Probe::new(cli::parse("health-probe", args)?).map_err(Error::usage)?;
     let timeout = probe.timeout.unwrap_or(DEFAULT_TIMEOUT);
     let patience = probe.wait.unwrap_or_default();
-    // A thread is a good part of the cost of one run, so only a probe that needs it gets one.
-    let outcome = if probe.can_get_stuck() {
-        let mut runner = Runner::new(Check::BuiltIn(Arc::new(probe)));
-        retry(patience, || runner.run(Instant::now() + timeout).outcome)
-    } else {
-        retry(patience, || probe.examine(Instant::now() + timeout))
-    };
-    outcome.map_err(|failure| Error::new(1, failure.explain(timeout, "--timeout")))?;
+    // A unit is the subject, so its absence is a verdict. Any other absence is an option's file.
+    let is_unit = probe.unit().is_some();
+    let mut runner = Runner::new(Definition::probe(probe).check());
+    retry(patience, || runner.run(Instant::now() + timeout).outcome).map_err(|failure| {
+        let code = if failure.is_missing() && !is_unit {
+            2
+        } else {
+            1
+        };
+        Error::new(code, failure.explain(timeout, "--timeout"))
+    })?;
     Ok(Exit::SUCCESS)
 }
 

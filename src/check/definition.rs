@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::probe::{Probe, unit};
-use super::{Check, Command, Examine, Outcome};
+use super::{Check, Command, Examine, Outcome, Task};
 use crate::config::{Section, Setting};
 
 #[derive(Clone)]
@@ -112,24 +112,31 @@ struct AllOf {
     uptime: Duration,
 }
 
-impl Examine for AllOf {
-    fn examine(&self, deadline: Instant) -> Outcome {
-        let examine = |probe: &Probe, deadline| match probe.unit() {
-            Some(name) => unit::examine_with_uptime(name, self.uptime, deadline),
-            None => probe.examine(deadline),
+impl AllOf {
+    async fn attempt(&self, deadline: Instant) -> Outcome {
+        let examine = async |probe: &Probe, deadline| match probe.unit() {
+            Some(name) => unit::examine(name, self.uptime, deadline),
+            None => probe.attempt(deadline).await,
         };
         if let [only] = &self.probes[..] {
-            return examine(only, deadline);
+            return examine(only, deadline).await;
         }
-        (1..)
-            .zip(self.probes.iter())
-            .try_for_each(|(number, probe)| {
-                let own_deadline = probe.timeout.map(|timeout| Instant::now() + timeout);
-                examine(
-                    probe,
-                    own_deadline.map_or(deadline, |own| own.min(deadline)),
-                )
-                .map_err(|failure| failure.within(format_args!("probe {number}")))
-            })
+        for (number, probe) in (1..).zip(self.probes.iter()) {
+            let own = probe.timeout.map(|timeout| Instant::now() + timeout);
+            (examine(probe, own.map_or(deadline, |own| own.min(deadline))).await)
+                .map_err(|failure| failure.within(format_args!("probe {number}")))?;
+        }
+        Ok(())
+    }
+}
+
+impl Examine for AllOf {
+    fn examine(&self, deadline: Instant) -> Outcome {
+        Task::new(self.attempt(deadline)).finish(deadline)
+    }
+
+    fn task(self: Arc<Self>, deadline: Instant) -> Option<Task<'static>> {
+        let can_block = self.probes.iter().any(Probe::can_block);
+        (!can_block).then(|| Task::new(async move { self.attempt(deadline).await }))
     }
 }

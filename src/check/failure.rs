@@ -18,7 +18,7 @@ pub enum Failure {
     /// Unhealthy, with nothing under way that could change it, so waiting is pointless.
     Final(String),
     TimedOut,
-    /// An earlier attempt still hangs in the kernel, so no new one was made.
+    /// So many earlier attempts still hang in the kernel that no new one was made.
     Stuck,
     /// Our own trouble, such as a failed fork, which says nothing about the subject.
     Trouble(String),
@@ -91,7 +91,7 @@ impl fmt::Display for Failure {
             | Self::Invalid(reason)
             | Self::Final(reason) => f.write_str(reason),
             Self::TimedOut => f.write_str("timed out"),
-            Self::Stuck => f.write_str("timed out, as an earlier attempt still hangs"),
+            Self::Stuck => f.write_str("timed out, as earlier attempts still hang"),
             Self::Trouble(cause) => write!(f, "could not be run: {cause}"),
             Self::Interrupted => f.write_str("was interrupted"),
         }

@@ -4,12 +4,14 @@
 //! before it returns `Pending`. Polling it early does no harm.
 
 use std::cell::RefCell;
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
+use std::{io, mem};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
@@ -19,6 +21,17 @@ use crate::sys::{signals, wait};
 pub struct Task<'a> {
     future: Pin<Box<dyn Future<Output = Outcome> + 'a>>,
     wait: Wait,
+    woken: Arc<Flag>,
+}
+
+/// One part of a future, as in h2, may have work for another.
+#[derive(Default)]
+struct Flag(AtomicBool);
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -27,6 +40,7 @@ struct Wait {
     /// Readable when a socket is writable, since event loops wait only for input.
     writable: Option<Epoll>,
     until: Option<Instant>,
+    has_had_turn: bool,
 }
 
 thread_local! {
@@ -39,19 +53,25 @@ impl<'a> Task<'a> {
         Self {
             future: Box::pin(future),
             wait: Wait::default(),
+            woken: Arc::default(),
         }
     }
 
     /// Goes on as far as it can. Without an outcome, it waits for [`Self::fd`] or [`Self::until`].
     pub fn advance(&mut self) -> Option<Outcome> {
-        self.wait = Wait::default();
-        let progress = (self.future.as_mut()).poll(&mut Context::from_waker(Waker::noop()));
-        let wait = WAIT.take();
-        match progress {
-            Poll::Ready(outcome) => return Some(outcome),
-            Poll::Pending => self.wait = wait,
+        WAIT.take();
+        let waker = Waker::from(Arc::clone(&self.woken));
+        loop {
+            let progress = (self.future.as_mut()).poll(&mut Context::from_waker(&waker));
+            if let Poll::Ready(outcome) = progress {
+                (self.wait, _) = (Wait::default(), WAIT.take());
+                return Some(outcome);
+            }
+            if !self.woken.0.swap(false, Ordering::Relaxed) {
+                self.wait = WAIT.take();
+                return None;
+            }
         }
-        None
     }
 
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
@@ -78,6 +98,12 @@ impl<'a> Task<'a> {
             wait::readable(self.fd(), Some(self.until(deadline)));
         }
     }
+}
+
+/// True once each time that a task advances. One read a turn keeps a server that floods us from
+/// holding up the event loop.
+pub fn take_turn() -> bool {
+    WAIT.with_borrow_mut(|wait| !mem::replace(&mut wait.has_had_turn, true))
 }
 
 pub fn wake_at(then: Instant) {

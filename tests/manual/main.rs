@@ -153,9 +153,16 @@ fn sd_notify_test() {
 #[test]
 fn health_probe() {
     let [web, redis, grpc, mutual] = examples("man/health-probe.1");
-    gives(&web.replace("127.0.0.1:3000", &web_server()), 0, "");
-    if let Some(server) = Server::redis(&[]) {
-        gives(&redis.replace("6379", &server.port.to_string()), 0, "");
+    for (status, code) in [("UP", 0), ("DOWN", 1)] {
+        let address = servers::scripted_http(move |mut client| {
+            let body = format!(r#"{{"status":"{status}","disk":{{"status":"UP"}}}}"#);
+            write!(client, "HTTP/1.1 200 OK\r\n\r\n{body}")
+        });
+        gives(&web.replace("127.0.0.1:3000", &address), code, "");
+    }
+    if let Some(server) = Server::redis(&["--requirepass", "sesame"]) {
+        let example = redis.replace("6379", &server.port.to_string());
+        gives(&format!("echo sesame >redis.password\n{example}"), 0, "");
     }
     if let Some(server) = Server::grpc() {
         gives(&grpc.replace("50051", &server.port.to_string()), 0, "");

@@ -1,12 +1,12 @@
 //! HTTP, against nginx.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::servers::{Server, listener};
+use crate::servers::{Server, listener, scripted};
 use crate::{Verdict, probe};
 
 #[test]
@@ -144,6 +144,35 @@ fn credentials_are_sent_and_never_shown() {
     nginx
         .probe("http://me:hunter2@localhost:PORT/locked?key=hunter2")
         .fails("401");
+}
+
+#[test]
+fn a_method_and_a_body_are_sent() {
+    let Some(nginx) = Server::nginx() else { return };
+    for (options, seen) in [
+        ("", "GET  "),
+        ("--method post", "POST 0 "),
+        ("--method PROPFIND", "PROPFIND  "),
+        ("--body a=é", "POST 4 application/x-www-form-urlencoded"),
+        ("--method GET --body {}", "GET 2 application/json"),
+        ("--body {} --header Content-Type:a/b", "POST 2 a/b"),
+    ] {
+        let line = format!("http://localhost:PORT/method {options} --contains '<{seen}>'");
+        nginx.probe(&line).passes();
+    }
+    nginx
+        .probe("http://localhost:PORT/ok --method HEAD")
+        .passes();
+
+    let address = scripted(|mut client| {
+        let mut request = Vec::new();
+        while !request.ends_with(b"\r\n\r\nping") {
+            request.push(0);
+            client.read_exact(request.last_chunk_mut::<1>().unwrap())?;
+        }
+        client.write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+    });
+    probe(&format!("http://{address}/ --body ping")).passes();
 }
 
 #[test]

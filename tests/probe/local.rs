@@ -1,8 +1,9 @@
-//! `unit:`, `mount:` and `writable:`.
+//! `unit:`, `mount:`, `writable:` and `file:`.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
 
@@ -38,7 +39,7 @@ fn a_unit_is_judged_by_its_state() {
     assert!(
         fs::read_to_string(dir.path().join("asked"))
             .unwrap()
-            .ends_with("-- app.service\n")
+            .contains("-- app.service ")
     );
 }
 
@@ -106,6 +107,22 @@ fn a_hidden_mount_does_not_count() {
         return;
     };
     command.fails("hidden");
+}
+
+#[test]
+fn a_file_must_exist_and_may_have_to_be_fresh() {
+    let dir = TempDir::new().unwrap();
+    let ask = |options: &str| probe(&format!("file:{}/stamp {options}", dir.path().display()));
+    ask("").fails("No such file");
+    let file = fs::File::create(dir.path().join("stamp")).unwrap();
+    ask("--max-age 1h").passes();
+    let two_hours = Duration::from_secs(7200);
+    file.set_modified(SystemTime::now() - two_hours).unwrap();
+    ask("").passes();
+    ask("--max-age 1h").fails("has not changed in the last 1h");
+    file.set_modified(SystemTime::now() + two_hours).unwrap();
+    ask("--max-age 3h").passes();
+    ask("--max-age 1h").fails("in the future");
 }
 
 #[test]

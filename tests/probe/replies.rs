@@ -1,8 +1,9 @@
 //! HTTP servers that are slow, endless, odd or broken.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
+use std::sync::mpsc;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -114,6 +115,52 @@ fn a_body_that_never_ends_does_not_hold_up_the_verdict() {
         probe(&url()).passes();
         probe(&(url() + " --contains well")).passes();
     }
+}
+
+#[test]
+fn a_slow_page_is_read_to_its_end() {
+    let (report, reports) = mpsc::channel();
+    let address = scripted_http(move |mut client| {
+        let mut serve = || {
+            write!(client, "{OK}Content-Length: 200000\r\n\r\n")?;
+            for _ in 0..5 {
+                sleep(Duration::from_millis(100));
+                client.write_all(&[b'x'; 40_000])?;
+            }
+            client.read(&mut [0])
+        };
+        report.send(serve().map_err(|error| error.kind())).unwrap();
+        Ok(())
+    });
+    for options in ["", "--contains x"] {
+        probe(&format!("http://{address}/ {options}")).passes();
+        assert_eq!(reports.recv().unwrap(), Ok(0));
+    }
+}
+
+#[test]
+fn a_field_is_not_fooled_by_another_level() {
+    let body = r#"{"status":"DOWN","parts":[{"status":"UP","token":"hunter2"}]}"#;
+    let url = sending(&[OK, "\r\n", &body[..20], &body[20..]]);
+    let ask = |options: &str| probe(&format!("{url} {options}"));
+    ask("--field /status=UP").fails("/status in the body has another value");
+    ask("--field /parts/0/status=UP --field /status=DOWN --contains parts").passes();
+    ask("--field /parts/0/status=UP --field /parts/1=UP").fails("has no /parts/1");
+    ask("--field /parts/0/token=other").fails("another value");
+    ask("--contains DOWN --contains UP").passes();
+    ask("--contains UP --contains hunter22").fails("--contains number 2");
+
+    let nested = "[".repeat(1 << 20);
+    for cut_short in [&body[..body.len() - 1], "", &nested] {
+        let url = sending(&[OK, "\r\n", cut_short]);
+        probe(&format!("{url} --field /status=DOWN")).fails("not JSON");
+    }
+    let url = endless(
+        "HTTP/1.1 200 OK\r\n\r\n[",
+        "1,".repeat(9999),
+        Duration::ZERO,
+    );
+    probe(&format!("{url} --field /0=1")).fails("longer than the 4 MiB");
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn a_reply_may_come_in_pieces() {
         client.write_all(b"NG hunter2")
     });
     probe(&format!(
-        r"tcp://{address} --send 'a\\n\r\n' --contains +PONG"
+        r"tcp://{address} --send 'a\\n\x0D\n' --contains +PONG"
     ))
     .passes();
     probe(&format!("tcp://{address} --send other --contains +PONG")).fails("lacks");

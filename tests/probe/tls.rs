@@ -34,6 +34,25 @@ fn the_certificate_is_verified() {
 }
 
 #[test]
+fn the_name_may_differ_from_the_address() {
+    let Some(nginx) = Server::nginx() else { return };
+    let ask = |host: &str, name: &str| {
+        let options = format!("--unix-socket marked.sock --cacert ca.pem --tls-name {name}");
+        nginx.probe(&format!("https://{host}/ {options}"))
+    };
+    ask("other", "localhost").passes();
+    ask("localhost", "other").fails("does not list this host");
+}
+
+#[test]
+fn old_cipher_suites_are_named_as_the_cause() {
+    let Some(nginx) = Server::nginx() else { return };
+    nginx
+        .probe("https://localhost/ --unix-socket cbc.sock --insecure")
+        .fails("cipher suites, which are ECDHE with AES-GCM or ChaCha20");
+}
+
+#[test]
 fn the_system_store_is_the_default() {
     let Some(nginx) = Server::nginx() else { return };
     let with_store = |store: &str, options: &str| {
@@ -74,6 +93,9 @@ fn only_a_current_authority_vouches_for_others() {
         ("chained", "middle", None),
         ("self", "self", None),
         ("tls12", "server", None),
+        ("marked", "ca", None),
+        ("marked", "self", Some("not trusted")),
+        ("marked", "impostor", Some("not trusted")),
         ("chained", "self", Some("not trusted")),
         ("forged", "server", Some("not trusted")),
         ("orphan", "expired", Some("authority that is out of date")),

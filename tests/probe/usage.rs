@@ -31,12 +31,30 @@ fn mistakes_are_refused() {
         ("unit:", "must name one unit"),
         ("'unit:app*'", "must name one unit"),
         ("mount:", "path is missing"),
+        ("file:", "path is missing"),
+        ("postgres://me:hunter2@localhost:1", "--password-file"),
+        (
+            "postgres://localhost:1/db?password=hunter2",
+            "no ?parameters",
+        ),
+        ("postgres://a%00b@localhost:1", "must be UTF-8 text"),
+        ("redis://localhost:1/0", "with no database"),
+        (
+            "mysql://localhost:1 --contains a",
+            "does not apply to mysql:",
+        ),
+        ("dns://localhost:1", "dns://SERVER/NAME"),
+        ("dns://localhost:1/a..b", "dns://SERVER/NAME"),
+        (r"unix:absent.sock --send '\x4'", r"\xNN"),
         (
             "mount:/ --contains hunter2",
             "--contains does not apply to mount:",
         ),
         ("unix:absent.sock --status 200", "--status does not apply"),
-        (r"unix:absent.sock --send 'hunter2\t'", r"knows \r and \n"),
+        (
+            r"unix:absent.sock --send 'hunter2\t'",
+            r"knows \r, \n and \xNN",
+        ),
         ("unix:absent.sock --send hunter2 --send hunter2", "twice"),
     ]
     .map(|(line, reason)| (line.to_owned(), reason))
@@ -53,10 +71,16 @@ fn mistakes_are_refused() {
             ("--header hunter2", "NAME: VALUE"),
             ("--header 'A: hunter2\r\nB: c'", "on one line"),
             ("--header Authorization: hunter2", "quotes around a value"),
-            ("--header 'Content-Length: 1'", "no body"),
+            ("--header 'Content-Length: 1'", "remove that header"),
             ("--header Host:a --header Host:b", "twice"),
-            ("--header @absent", "cannot read absent"),
-            ("--header @/dev/null", "is empty"),
+            ("--header @", "name of a file"),
+            ("--field status=UP", "/POINTER=VALUE"),
+            ("--field /a~b=c", "~0 for ~"),
+            ("--method 'A B'", "one word"),
+            ("--method head --contains a", "has no body"),
+            ("--password-file secret", "http://USER@HOST"),
+            ("--tls-name app", "--tls-name does not apply"),
+            ("--max-age 1h", "--max-age does not apply"),
             ("--heder=hunter2", "--heder"),
         ]
         .map(|(options, reason)| (format!("{WEB} {options}"), reason)),
@@ -83,6 +107,8 @@ fn mistakes_are_refused() {
 
 #[test]
 fn a_bad_line_of_a_header_file_is_named_by_number() {
+    probe(&format!("{WEB} --header @absent")).refuses("cannot read absent");
+    probe(&format!("{WEB} --header @/dev/null")).refuses("is empty");
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("headers"), "A: b\n\nBearer hunter2\n").unwrap();
     probe(&format!("{WEB} --header @headers"))
@@ -97,7 +123,7 @@ fn a_bad_line_of_a_header_file_is_named_by_number() {
 #[test]
 fn a_hash_starts_no_comment() {
     let said = |rest: &str| Probe::parse(&format!("{WEB} {rest}")).err().unwrap();
-    assert!(said("--contains #ok --header @#absent").contains("cannot read #absent"));
+    assert!(said("--contains #ok --status #200").contains("--status wants"));
     assert!(said("# --contains ok").contains("more than one target"));
 }
 
@@ -116,6 +142,12 @@ fn help_names_every_target() {
             "unix:",
             "unit:",
             "mount:",
+            "postgres://",
+            "mysql://",
+            "redis://",
+            "dns://",
+            "system:",
+            "file:",
             "writable:",
         ] {
             assert!(support::text(&output.stdout).contains(kind), "{output:?}");
@@ -126,7 +158,15 @@ fn help_names_every_target() {
 #[test]
 fn no_line_makes_the_parser_panic_or_tell() {
     let targets = [
-        "http://", "https://", "grpc://", "tcp://", "unix:", "unit:", "http:",
+        "http://",
+        "https://",
+        "grpc://",
+        "tcp://",
+        "unix:",
+        "unit:",
+        "http:",
+        "postgres://",
+        "dns://",
     ];
     let parts = [
         "me:hunter2@",

@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
-use std::sync::Arc;
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -17,14 +17,14 @@ use crate::servers::scripted_http;
 use crate::{SECRET, Verdict, isolated, support};
 
 /// A wrapper around a service that ends with its standard input, and the manager's socket.
-struct Wrapped {
+pub struct Wrapped {
     wrapper: crate::servers::Process,
     manager: UnixDatagram,
-    dir: TempDir,
+    pub dir: TempDir,
 }
 
 impl Wrapped {
-    fn start(mut command: Command, dir: TempDir, variables: &[(&str, &str)]) -> Self {
+    pub fn start(mut command: Command, dir: TempDir, variables: &[(&str, &str)]) -> Self {
         let socket = dir.path().join("notify");
         let manager = UnixDatagram::bind(&socket).unwrap();
         manager
@@ -44,7 +44,7 @@ impl Wrapped {
         }
     }
 
-    fn cat(variables: &[(&str, &str)]) -> Self {
+    pub fn cat(variables: &[(&str, &str)]) -> Self {
         let mut command = support::applet("sd-healthcheck");
         command.arg("cat");
         Self::start(command, TempDir::new().unwrap(), variables)
@@ -52,7 +52,7 @@ impl Wrapped {
 
     /// Returns all that was said up to then.
     #[track_caller]
-    fn hear(&self, wanted: &str) -> String {
+    pub fn hear(&self, wanted: &str) -> String {
         let (mut heard, mut datagram) = (String::new(), [0; 4096]);
         while !heard.contains(wanted) {
             let length = self.manager.recv(&mut datagram);
@@ -65,6 +65,18 @@ impl Wrapped {
             "{heard}{log}"
         );
         heard
+    }
+
+    /// Writes a line to its standard input.
+    pub fn tell_service(&mut self) {
+        writeln!(self.wrapper.0.stdin.as_ref().unwrap()).unwrap();
+    }
+
+    #[track_caller]
+    pub fn ends(&mut self) -> ExitStatus {
+        let wrapper = &mut self.wrapper.0;
+        support::eventually("the wrapper ends", || wrapper.try_wait().unwrap().is_some());
+        wrapper.wait().unwrap()
     }
 
     fn count(&self, what: &str) -> usize {
@@ -101,7 +113,7 @@ fn the_status_follows_the_probe_and_keeps_secrets() {
         wrapped.hear("WATCHDOG=1");
     }
     // A check may be under way.
-    assert!(wrapped.count("fd") <= descriptors + 1 && wrapped.count("task") <= 2);
+    assert!(wrapped.count("fd") <= descriptors + 1 && wrapped.count("task") == 1);
     healthy.store(false, Ordering::Relaxed);
     wrapped.hear("HTTP status 503");
 }
@@ -156,18 +168,26 @@ fn a_stuck_probe_does_not_pile_up_or_delay_a_signal() {
     let children = healthbox::sys::tree::children(Pid::from_raw(wrapped.wrapper.0.id() as i32));
     assert!(children.len() <= 4, "{children:?}");
 
-    // Child::wait would end the service by closing its input.
-    let _input = wrapped.wrapper.0.stdin.take();
-    kill(
-        Pid::from_raw(wrapped.wrapper.0.id() as i32),
-        Signal::SIGTERM,
-    )
-    .unwrap();
-    support::eventually("the wrapper ends", || {
-        wrapped.wrapper.0.try_wait().unwrap().is_some()
+    let wrapper = Pid::from_raw(wrapped.wrapper.0.id() as i32);
+    kill(wrapper, Signal::SIGTERM).unwrap();
+    assert_eq!(wrapped.ends().signal(), Some(libc::SIGTERM));
+}
+
+#[test]
+fn a_flood_does_not_delay_a_signal() {
+    let (started, has_started) = mpsc::channel();
+    // Replies that are no answer, and so many of them that reading all takes seconds.
+    let address = scripted_http(move |mut client| {
+        let _ = started.send(());
+        loop {
+            client.write_all(&b"HTTP/1.1 102 Processing\r\n\r\n".repeat(1000))?;
+        }
     });
-    assert_eq!(
-        wrapped.wrapper.0.wait().unwrap().signal(),
-        Some(libc::SIGTERM)
-    );
+    let line = format!("http://{address}/ --timeout 1min");
+    let mut wrapped = Wrapped::cat(&[("SD_HEALTHCHECK_PROBE", &line)]);
+    has_started.recv().unwrap();
+    let wrapper = Pid::from_raw(wrapped.wrapper.0.id() as i32);
+    kill(wrapper, Signal::SIGTERM).unwrap();
+    assert!(!wrapped.hear("killed by SIGTERM").contains("longer than"));
+    assert_eq!(wrapped.ends().signal(), Some(libc::SIGTERM));
 }

@@ -4,101 +4,138 @@ use std::io::{self, Read, Write};
 use std::time::{Duration, Instant};
 
 use super::stream::Stream;
-use super::{Failure, Outcome, failure, unhealthy};
+use super::{Failure, Outcome, failure, tls, unhealthy};
+use crate::check::task;
 
 const MAX_REPLY: usize = 64 << 20;
 /// Most replies are tiny, and an idle wrapper keeps the pages that it once touched.
 const FIRST_READ: usize = 1 << 10;
 const LARGEST_READ: usize = 64 << 10;
-/// How long a server may take to finish once the verdict is known.
-const COURTESY: Duration = Duration::from_millis(100);
 
-/// A byte stream on top of a [`Stream`].
-pub trait Transport: Read + Write {
-    fn stream(&mut self) -> &mut Stream;
-
-    /// Whatever keeps the server from logging our leaving as a fault.
-    fn say_goodbye(&mut self) {}
-}
-
-impl Transport for Stream {
-    fn stream(&mut self) -> &mut Stream {
-        self
-    }
-}
+pub const HUNG_UP: &str = "the server hung up without a whole reply";
 
 pub struct Connection {
-    transport: Box<dyn Transport>,
+    stream: Stream,
+    tls: Option<tls::Session>,
     received: usize,
+    /// On all that the server sends.
+    pub limit: usize,
+    /// Received, and not used yet.
+    pub inbox: Vec<u8>,
 }
 
 impl Connection {
-    pub fn new(transport: impl Transport + 'static) -> Self {
+    pub fn new(stream: Stream) -> Self {
         Self {
-            transport: Box::new(transport),
+            stream,
+            tls: None,
             received: 0,
+            limit: MAX_REPLY,
+            inbox: Vec::new(),
         }
     }
 
-    pub fn send(&mut self, bytes: &[u8]) -> Outcome {
-        let sent = self.transport.write_all(bytes);
-        sent.and_then(|()| self.transport.flush())
-            .map_err(|error| failure("cannot send", error))
+    pub async fn start_tls(&mut self, mut session: tls::Session) -> Outcome {
+        // What came in the clear must not pass for part of the secure reply.
+        self.inbox.clear();
+        session.shake_hands(&mut self.stream).await?;
+        self.tls = Some(session);
+        Ok(())
     }
 
-    /// Appends the next part of the reply to `inbox`. Returns false at its end.
-    pub fn receive(&mut self, inbox: &mut Vec<u8>) -> Result<bool, Failure> {
+    pub async fn send(&mut self, mut bytes: &[u8]) -> Outcome {
+        while !bytes.is_empty() {
+            let sent = task::complete(|| self.write(bytes)).await;
+            bytes = &bytes[sent.map_err(|error| failure("cannot send", error))?..];
+        }
+        Ok(())
+    }
+
+    /// Adds the next part of the reply to the inbox. Returns false at its end.
+    pub async fn receive(&mut self) -> Result<bool, Failure> {
+        let mut inbox = std::mem::take(&mut self.inbox);
         let held = inbox.len();
         inbox.resize(held + self.received.clamp(FIRST_READ, LARGEST_READ), 0);
-        let outcome = self.read(&mut inbox[held..]);
+        let outcome = task::complete(|| self.read(&mut inbox[held..])).await;
         inbox.truncate(held + outcome.as_ref().unwrap_or(&0));
-        outcome.map(|length| length > 0)
+        self.inbox = inbox;
+        outcome.map(|length| length > 0).map_err(read_failure)
     }
 
-    pub fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Failure> {
-        let length = match self.transport.read(buffer) {
-            Ok(length) => length,
-            // Many servers end TLS without saying so. A short reply cannot pass for a good one.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
-            Err(error) => return Err(failure("cannot read the reply", error)),
-        };
-        self.received += length;
-        if self.received > MAX_REPLY {
-            return Err(unhealthy("the reply is longer than 64 MiB"));
+    /// The same, where the reply must go on.
+    pub async fn receive_more(&mut self) -> Outcome {
+        (self.receive().await?.then_some(())).ok_or_else(|| unhealthy(HUNG_UP))
+    }
+
+    /// The next bytes of the reply.
+    pub async fn take(&mut self, length: usize) -> Result<Vec<u8>, Failure> {
+        while self.inbox.len() < length {
+            self.receive_more().await?;
         }
-        Ok(length)
+        Ok(self.inbox.drain(..length).collect())
     }
 
     pub fn deadline(&mut self) -> &mut Instant {
-        &mut self.transport.stream().deadline
+        &mut self.stream.deadline
     }
 
-    /// Leaves a moment to hear the server out, which keeps resets and broken pipes out of its
-    /// log, but never so long that the caller gives up on a verdict that is already known.
-    pub fn wind_down(&mut self) {
+    /// Leaves time to hear the server out, which keeps resets and broken pipes out of its log,
+    /// but never so long that the caller gives up on a verdict that is already known.
+    pub fn wind_down(&mut self, at_most: Duration) {
         let now = Instant::now();
         let left = self.deadline().saturating_duration_since(now);
-        *self.deadline() = now + COURTESY.min(left / 2);
-    }
-
-    /// Closes our side and waits for the server's. To close with anything unread, such as a
-    /// late HTTP/2 ping, would reset the connection.
-    #[cfg(feature = "grpc")]
-    pub fn hang_up(&mut self) {
-        self.wind_down();
-        self.stop_sending();
-        let _ = io::copy(self.transport.stream(), &mut io::sink());
+        *self.deadline() = now + at_most.min(left / 4 * 3);
     }
 
     pub fn stop_sending(&mut self) {
-        self.transport.say_goodbye();
-        self.transport.stream().stop_sending();
+        self.say_goodbye();
+        self.stream.stop_sending();
+    }
+
+    fn say_goodbye(&mut self) {
+        if let Some(session) = &mut self.tls {
+            session.say_goodbye(&mut self.stream);
+        }
+    }
+}
+
+impl Read for Connection {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = match &mut self.tls {
+            Some(session) => session.read(&mut self.stream, buffer)?,
+            None => self.stream.read(buffer)?,
+        };
+        self.received += length;
+        if self.received > self.limit {
+            let limit = match self.limit >> 20 {
+                0 => format!("{} KiB", self.limit >> 10),
+                mebibytes => format!("{mebibytes} MiB"),
+            };
+            return Err(io::Error::other(format!("it is longer than {limit}")));
+        }
+        Ok(length)
+    }
+}
+
+impl Write for Connection {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(session) => session.write(&mut self.stream, bytes),
+            None => self.stream.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.wind_down();
-        self.transport.say_goodbye();
+        self.say_goodbye();
     }
+}
+
+pub fn read_failure(error: io::Error) -> Failure {
+    failure("cannot read the reply", error)
 }

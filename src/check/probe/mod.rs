@@ -1,62 +1,69 @@
 //! Built-in probes: the checks that need no other program.
 //!
-//! Whatever can be done once (reading files, loading the trust store, refusing a mistake) happens
-//! when a [`Probe`] is made. A reason for failure may end up in `STATUS=`, which every local user
-//! can read, so it never quotes the target, a header or the reply.
+//! A mistake in the words is refused when a [`Probe`] is made. All else, reading the files that it
+//! names included, is part of each attempt. A reason for failure may end up in `STATUS=`, which
+//! every local user can read, so it never quotes the target, a header or the reply.
 
 mod connection;
+mod database;
+mod dns;
 mod endpoint;
+mod file;
 #[cfg(feature = "grpc")]
 mod grpc;
-mod headers;
 mod http;
-#[cfg(feature = "grpc")]
-mod http2;
 mod mount;
+mod option_file;
 mod options;
 mod search;
 mod socket;
-mod statuses;
-#[cfg(feature = "tls")]
-mod store;
 mod stream;
 pub mod system;
-#[cfg(feature = "tls")]
+#[cfg_attr(not(feature = "tls"), path = "tls/absent.rs")]
 mod tls;
-#[cfg(feature = "tls")]
-mod trust;
 pub mod unit;
+mod url;
 mod writable;
 
 use std::io;
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-use super::{Examine, Failure, Outcome};
+use super::{Failure, Outcome};
 use endpoint::Endpoint;
 pub use options::Options;
+use url::Url;
 pub use writable::writable;
 
-const TARGETS: &str = "start it with http://, https://, grpc://, grpcs://, tcp://, unix:, unit:, \
-                       mount: or writable:";
+const TARGETS: &str = "start it with http://, https://, grpc://, grpcs://, postgres://, mysql://, \
+                       redis://, dns://, tcp://, unix:, unit:, system:, mount:, writable: or file:";
 
 pub struct Probe {
     /// `--timeout`: the limit on one attempt.
     pub timeout: Option<Duration>,
     /// `--wait`: how long the caller should retry.
     pub wait: Option<Duration>,
+    reads_files: bool,
     kind: Kind,
 }
 
 enum Kind {
-    Http(Endpoint, Box<http::Query>),
-    #[cfg(feature = "grpc")]
-    Grpc(Endpoint, Box<grpc::Query>),
-    Socket(Endpoint, socket::Dialogue),
+    Server(Endpoint, Protocol),
     Unit(String),
     System,
     Mount(PathBuf),
     Writable(PathBuf),
+    File(PathBuf, Option<Duration>),
+}
+
+enum Protocol {
+    Http(Box<http::Query>),
+    #[cfg(feature = "grpc")]
+    Grpc(Box<grpc::Query>),
+    Database(Box<database::Query>),
+    Dns(dns::Query),
+    Raw(socket::Dialogue),
 }
 
 impl Probe {
@@ -68,37 +75,10 @@ impl Probe {
     pub fn new(mut options: Options) -> Result<Self, String> {
         let target = options.take_target()?;
         let (scheme, rest) = target.split_once(':').unwrap_or_default();
-        let scheme: &str = &scheme.to_ascii_lowercase();
+        let scheme = scheme.to_ascii_lowercase();
+        let reads_files = options.names_secrets();
         // Each kind takes the options that it understands, and what is left over is a mistake.
-        let kind = match scheme {
-            "http" | "https" => {
-                let url = endpoint::parse_url(scheme, rest)?;
-                let endpoint = Endpoint::for_http(&url, &mut options)?;
-                Kind::Http(endpoint, Box::new(http::Query::new(url, &mut options)?))
-            }
-            #[cfg(feature = "grpc")]
-            "grpc" | "grpcs" => {
-                let url = endpoint::parse_url(scheme, rest)?;
-                let endpoint = Endpoint::for_http(&url, &mut options)?;
-                Kind::Grpc(endpoint, Box::new(grpc::Query::new(&url, &mut options)?))
-            }
-            #[cfg(not(feature = "grpc"))]
-            "grpc" | "grpcs" => return Err("this build lacks the grpc feature".into()),
-            "tcp" => Kind::Socket(
-                Endpoint::for_tcp(&endpoint::parse_url(scheme, rest)?)?,
-                socket::Dialogue::new(&mut options)?,
-            ),
-            "unix" => Kind::Socket(
-                Endpoint::for_unix(rest)?,
-                socket::Dialogue::new(&mut options)?,
-            ),
-            "unit" => Kind::Unit(unit::parse_name(rest)?),
-            "system" if rest.is_empty() => Kind::System,
-            "system" => return Err("nothing may follow system:".into()),
-            "mount" => Kind::Mount(parse_path(scheme, rest)?),
-            "writable" => Kind::Writable(parse_path(scheme, rest)?),
-            _ => return Err(format!("unknown kind of target; {TARGETS}")),
-        };
+        let kind = Kind::new(&scheme, rest, &mut options)?;
         if let Some(option) = options.left_over() {
             return Err(format!(
                 "{option} does not apply to {scheme}: targets; remove it"
@@ -107,6 +87,7 @@ impl Probe {
         Ok(Self {
             timeout: options.timeout,
             wait: options.wait,
+            reads_files,
             kind,
         })
     }
@@ -123,37 +104,90 @@ impl Probe {
         matches!(self.kind, Kind::System)
     }
 
-    /// Whether an attempt can outlast its deadline, in the resolver or in a file system.
-    pub fn can_get_stuck(&self) -> bool {
+    /// Whether an attempt involves the resolver, a file system or another program.
+    pub fn can_block(&self) -> bool {
         match &self.kind {
-            Kind::Http(endpoint, _) | Kind::Socket(endpoint, _) => endpoint.can_get_stuck(),
-            #[cfg(feature = "grpc")]
-            Kind::Grpc(endpoint, _) => endpoint.can_get_stuck(),
-            Kind::Unit(_) | Kind::System | Kind::Mount(_) | Kind::Writable(_) => true,
+            Kind::Server(server, _) => self.reads_files || server.can_block(),
+            _ => true,
+        }
+    }
+
+    /// One attempt, for a [`super::Task`] to run.
+    pub async fn attempt(&self, deadline: Instant) -> Outcome {
+        match &self.kind {
+            Kind::Server(server, protocol) => protocol.ask(server, deadline).await,
+            Kind::Unit(name) => unit::examine(name, Duration::ZERO, deadline),
+            Kind::System => system::examine(deadline),
+            Kind::Mount(path) => mount::examine(path),
+            Kind::Writable(dir) => writable::examine(dir),
+            Kind::File(path, max_age) => file::examine(path, *max_age),
         }
     }
 }
 
-impl Examine for Probe {
-    fn examine(&self, deadline: Instant) -> Outcome {
-        match &self.kind {
-            Kind::Http(endpoint, query) => query.ask(endpoint.connect(deadline)?),
+impl Kind {
+    fn new(scheme: &str, rest: &str, options: &mut Options) -> Result<Self, String> {
+        let url = || Url::parse(scheme, rest);
+        Ok(match scheme {
+            "http" | "https" => Self::Server(
+                Endpoint::new(&url()?, scheme == "https", options)?,
+                Protocol::Http(http::Query::new(url()?, options)?.into()),
+            ),
             #[cfg(feature = "grpc")]
-            Kind::Grpc(endpoint, query) => query.ask(endpoint.connect(deadline)?),
-            Kind::Socket(endpoint, dialogue) => dialogue.hold(endpoint.connect(deadline)?),
-            Kind::Unit(name) => unit::examine(name, deadline),
-            Kind::System => system::examine(deadline),
-            Kind::Mount(path) => mount::examine(path),
-            Kind::Writable(dir) => writable::examine(dir),
+            "grpc" | "grpcs" => Self::Server(
+                Endpoint::new(&url()?, scheme == "grpcs", options)?,
+                Protocol::Grpc(grpc::Query::new(url()?, options)?.into()),
+            ),
+            #[cfg(not(feature = "grpc"))]
+            "grpc" | "grpcs" => return Err("this build lacks the grpc feature".into()),
+            "postgres" | "postgresql" | "mysql" | "redis" => Self::Server(
+                Endpoint::new(&url()?, options.asks_for_tls(), options)?,
+                Protocol::Database(database::Query::new(&url()?, options)?.into()),
+            ),
+            "dns" => Self::Server(
+                Endpoint::plain(&url()?)?,
+                Protocol::Dns(dns::Query::new(&url()?)?),
+            ),
+            "tcp" => Self::Server(
+                socket::tcp_endpoint(&url()?)?,
+                Protocol::Raw(socket::Dialogue::new(options)?),
+            ),
+            "unix" => Self::Server(
+                Endpoint::unix(rest)?,
+                Protocol::Raw(socket::Dialogue::new(options)?),
+            ),
+            "unit" => Self::Unit(unit::parse_name(rest)?),
+            "system" if rest.is_empty() => Self::System,
+            "system" => return Err("nothing may follow system:".into()),
+            "mount" => Self::Mount(parse_path(scheme, rest)?),
+            "writable" => Self::Writable(parse_path(scheme, rest)?),
+            "file" => Self::File(parse_path(scheme, rest)?, options.max_age.take()),
+            _ => return Err(format!("unknown kind of target; {TARGETS}")),
+        })
+    }
+}
+
+impl Protocol {
+    /// Boxed, so that no probe pays for the memory that another kind needs.
+    fn ask<'a>(
+        &'a self,
+        server: &'a Endpoint,
+        deadline: Instant,
+    ) -> Pin<Box<dyn Future<Output = Outcome> + 'a>> {
+        match self {
+            Self::Http(query) => Box::pin(query.ask(server, deadline)),
+            #[cfg(feature = "grpc")]
+            Self::Grpc(query) => Box::pin(query.ask(server, deadline)),
+            Self::Database(query) => Box::pin(query.ask(server, deadline)),
+            Self::Dns(query) => Box::pin(query.ask(server, deadline)),
+            Self::Raw(dialogue) => Box::pin(dialogue.hold(server, deadline)),
         }
     }
 }
 
 fn parse_path(scheme: &str, path: &str) -> Result<PathBuf, String> {
     match path {
-        "" => Err(format!(
-            "the path is missing; write {scheme}:/some/directory"
-        )),
+        "" => Err(format!("the path is missing; write {scheme}:/some/path")),
         _ => Ok(path.into()),
     }
 }

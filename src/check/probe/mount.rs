@@ -6,6 +6,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use nix::errno::Errno;
+use nix::sys::statvfs::statvfs;
+
 use super::{Failure, Outcome, unhealthy};
 use crate::sys::mounts::Mounts;
 
@@ -22,7 +25,16 @@ pub fn examine(path: &Path) -> Outcome {
         Some(_) if is_hidden(&point).map_err(unreachable)? => {
             Err(unhealthy("the mount is hidden by a later one above it"))
         }
-        Some(_) => Ok(()),
+        Some(_) => answers(&point),
+    }
+}
+
+/// The kernel caches what stat tells, but passes this on to a FUSE daemon or a file server.
+fn answers(point: &Path) -> Outcome {
+    match statvfs(point) {
+        // A refusal is an answer too.
+        Ok(_) | Err(Errno::ENOSYS | Errno::EACCES | Errno::EPERM | Errno::EOVERFLOW) => Ok(()),
+        Err(errno) => Err(Failure::doing("the mount is broken", errno.into())),
     }
 }
 

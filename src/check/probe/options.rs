@@ -4,21 +4,26 @@ use std::time::Duration;
 
 use argh::FromArgs;
 
-use crate::sys::files;
-use crate::{cli, duration, text};
+use crate::{cli, duration};
 
 /// Check one target. Exits 0 if it is healthy, and 1 with the reason if not.
-#[derive(FromArgs)]
+#[derive(Default, FromArgs)]
 #[argh(
     help_triggers("-h", "--help"),
     usage = "TARGET [OPTION...]",
     note = "TARGET is healthy when:
-http://URL, https://URL     the status is 200 to 399
-grpc://HOST:PORT[/SERVICE]  grpc.health.v1 says SERVING; grpcs:// for TLS
-tcp://HOST:PORT, unix:PATH  it accepts a connection
-unit:NAME                   the systemd unit is active
-mount:PATH                  something is mounted there
-writable:DIR                a file can be made and removed there"
+http://URL, https://URL        the status is 200 to 399
+grpc://HOST:PORT[/SERVICE]     grpc.health.v1 says SERVING; grpcs:// for TLS
+postgres://[USER@]HOST[/DB]    it accepts connections
+mysql://[USER@]HOST            it answers
+redis://[USER@]HOST            it answers PING
+dns://SERVER/NAME              it gives an address for NAME
+tcp://HOST:PORT, unix:PATH     it accepts a connection
+unit:NAME                      the systemd unit is active
+system:                        no unit has failed
+mount:PATH                     something is mounted there, and answers
+writable:DIR                   a file can be made and removed there
+file:PATH                      it exists"
 )]
 pub struct Options {
     /// what to check; see below
@@ -34,16 +39,31 @@ pub struct Options {
     /// healthy HTTP statuses, such as 200-204,401
     #[argh(option, arg_name = "list")]
     pub(super) status: Option<String>,
-    /// text that the body, or a socket's reply, must contain
+    /// text that the body, or a socket's reply, must contain; may be repeated
     #[argh(option, arg_name = "text")]
-    pub(super) contains: Option<String>,
-    /// text to send to a socket; \r and \n are understood
+    pub(super) contains: Vec<String>,
+    /// a value that the JSON body must have, as in /status=UP; may be repeated
+    #[argh(option, arg_name = "/pointer=value")]
+    pub(super) field: Vec<String>,
+    /// the HTTP method (default GET, or POST with a body)
+    #[argh(option)]
+    pub(super) method: Option<String>,
+    /// the body of the HTTP request
+    #[argh(option, arg_name = "text")]
+    pub(super) body: Option<String>,
+    /// text to send to a socket; \r, \n and \xNN are understood
     #[argh(option, arg_name = "text")]
     pub(super) send: Option<String>,
+    /// how long ago the file may have changed
+    #[argh(option, arg_name = "duration", from_str_fn(duration::parse_positive))]
+    pub(super) max_age: Option<Duration>,
+    /// log in to the database or HTTP server with the password in this file
+    #[argh(option, arg_name = "file")]
+    pub(super) password_file: Option<String>,
     /// a header as 'NAME: VALUE', or @FILE with one a line; may be repeated
     #[argh(option)]
     pub(super) header: Vec<String>,
-    /// reach the HTTP or gRPC server through this socket
+    /// reach the HTTP, gRPC or database server through this socket
     #[argh(option, arg_name = "path")]
     pub(super) unix_socket: Option<String>,
     /// trust these PEM certificates in place of the system's
@@ -55,6 +75,9 @@ pub struct Options {
     /// PEM key of the client certificate, if it is in a file of its own
     #[argh(option, arg_name = "file")]
     pub(super) key: Option<String>,
+    /// the name that the server's certificate must have, if not the host's
+    #[argh(option, arg_name = "name")]
+    pub(super) tls_name: Option<String>,
     /// do not verify the server's certificate
     #[argh(switch)]
     pub(super) insecure: bool,
@@ -81,11 +104,35 @@ impl Options {
         }
     }
 
+    /// `--insecure`, and nothing else.
+    pub(super) fn insecure() -> Self {
+        Self {
+            insecure: true,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn asks_for_tls(&self) -> bool {
+        let values = [&self.cacert, &self.cert, &self.key, &self.tls_name];
+        self.insecure || values.iter().any(|value| value.is_some())
+    }
+
+    /// Whether a password or a header is to come from a file.
+    pub(super) fn names_secrets(&self) -> bool {
+        self.password_file.is_some() || self.header.iter().any(|it| it.starts_with('@'))
+    }
+
     /// An option that the kind of target did not take.
     pub(super) fn left_over(&self) -> Option<&'static str> {
         [
             ("--status", self.status.is_some()),
-            ("--contains", self.contains.is_some()),
+            ("--contains", !self.contains.is_empty()),
+            ("--field", !self.field.is_empty()),
+            ("--method", self.method.is_some()),
+            ("--body", self.body.is_some()),
+            ("--max-age", self.max_age.is_some()),
+            ("--password-file", self.password_file.is_some()),
+            ("--tls-name", self.tls_name.is_some()),
             ("--send", self.send.is_some()),
             ("--header", !self.header.is_empty()),
             ("--unix-socket", self.unix_socket.is_some()),
@@ -97,25 +144,4 @@ impl Options {
         .into_iter()
         .find_map(|(name, given)| given.then_some(name))
     }
-}
-
-/// Reads the text file that `option` names.
-pub(super) fn read_file(option: &str, path: &str) -> Result<String, String> {
-    if path.contains('\n') || path.contains("-----BEGIN") {
-        return Err(format!(
-            "{option} wants the name of a file, not what is in it"
-        ));
-    }
-    let content = files::read_text(path)
-        .map_err(|error| format!("{option}: cannot read {path}: {}", text::os_error(&error)))?;
-    if content.contains('\0') {
-        return Err(format!(
-            "{option}: {path} is binary or UTF-16; save it as UTF-8 text"
-        ));
-    }
-    // Files that were joined with cat may have a byte order mark each.
-    Ok(content
-        .replace('\u{feff}', "")
-        .replace("\r\n", "\n")
-        .replace('\r', "\n"))
 }

@@ -1,39 +1,58 @@
 //! Looking for `--contains` in a reply that arrives in pieces.
 
-use memchr::memmem;
+use std::mem;
 
-use super::Options;
+use memchr::memmem::Finder;
+
+use super::{Failure, Options, unhealthy};
 
 /// Takes `--contains`.
-pub fn wanted_text(options: &mut Options) -> Result<Option<String>, String> {
-    match options.contains.take() {
-        Some(text) if text.is_empty() => {
-            Err("--contains is empty; give it text, or remove it".into())
-        }
-        text => Ok(text),
+pub fn wanted_texts(options: &mut Options) -> Result<Vec<String>, String> {
+    if options.contains.iter().any(String::is_empty) {
+        return Err("--contains is empty; give it text, or remove it".into());
     }
+    Ok(mem::take(&mut options.contains))
 }
 
 pub struct Search<'a> {
-    wanted: &'a [u8],
+    /// With their numbers on the command line.
+    missing: Vec<(usize, Finder<'a>)>,
+    is_for_several: bool,
     /// The end of what came before, where a match may have begun.
     window: Vec<u8>,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(wanted: &'a str) -> Self {
+    pub fn new(wanted: &'a [String]) -> Self {
         Self {
-            wanted: wanted.as_bytes(),
+            missing: (1..).zip(wanted.iter().map(Finder::new)).collect(),
+            is_for_several: wanted.len() > 1,
             window: Vec::new(),
         }
     }
 
-    /// Whether the text ends in this piece.
-    pub fn found_in(&mut self, piece: &[u8]) -> bool {
-        let stale = (self.window.len() + 1).saturating_sub(self.wanted.len());
+    pub fn look_in(&mut self, piece: &[u8]) {
+        let Some(longest) = self.missing.iter().map(|(_, it)| it.needle().len()).max() else {
+            return;
+        };
+        let stale = (self.window.len() + 1).saturating_sub(longest);
         self.window.drain(..stale);
         self.window.extend_from_slice(piece);
-        memmem::find(&self.window, self.wanted).is_some()
+        (self.missing).retain(|(_, text)| text.find(&self.window).is_none());
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.missing.is_empty()
+    }
+
+    pub fn failure(&self, searched: &str) -> Failure {
+        let which = match self.missing.first() {
+            Some((number, _)) if self.is_for_several => format!(" number {number}"),
+            _ => String::new(),
+        };
+        unhealthy(format!(
+            "the {searched} lacks the text of --contains{which}"
+        ))
     }
 }
 
@@ -50,19 +69,16 @@ mod tests {
                     .map(|_| random.char('a'..='b'))
                     .collect()
             };
-            let (wanted, reply) = (text(1..7), text(0..40));
+            let (wanted, reply) = ([text(1..7), text(1..4)], text(0..40));
             let size = random.usize(1..9);
             let mut search = Search::new(&wanted);
-            let found = reply
-                .as_bytes()
-                .chunks(size)
-                .any(|piece| search.found_in(piece));
+            (reply.as_bytes().chunks(size)).for_each(|piece| search.look_in(piece));
             assert_eq!(
-                found,
-                reply.contains(&wanted),
-                "{wanted} in {reply} by {size}"
+                search.is_done(),
+                wanted.iter().all(|text| reply.contains(text)),
+                "{wanted:?} in {reply} by {size}"
             );
-            assert!(search.window.len() < wanted.len() + size);
+            assert!(search.window.len() < 6 + size);
         }
     }
 }

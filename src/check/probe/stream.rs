@@ -1,60 +1,84 @@
-//! A connected socket on which nothing waits past a deadline.
+//! A connected socket that never blocks. Where it would, it asks for its task to be woken.
 
 use std::io::{self, IoSlice, Read, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::thread;
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
+use nix::sys::socket::{
+    self, MsgFlags, SockFlag, SockType, SockaddrLike, SockaddrStorage, UnixAddr, sockopt,
+};
 
-use crate::sys::wait;
+use crate::check::task;
 
 /// A Unix socket whose queue is full cannot be polled for room.
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Stream {
-    socket: OwnedFd,
+    socket: Rc<OwnedFd>,
     pub deadline: Instant,
 }
 
 impl Stream {
-    pub fn tcp(address: &SocketAddr, patience: Duration, deadline: Instant) -> io::Result<Self> {
-        if patience.is_zero() {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        let stream = TcpStream::connect_timeout(address, patience)?;
+    pub async fn tcp(address: SocketAddr, deadline: Instant) -> io::Result<Self> {
+        let address = SockaddrStorage::from(address);
+        let stream = Self::connect(&address, SockType::Stream, deadline).await?;
         // When nobody listens on a port in the ephemeral range, the kernel now and then gives
         // that port to our end, which then answers itself. A reset frees the port at once.
-        let ours = stream.local_addr()?;
-        if ours.port() == address.port() && ours == stream.peer_addr()? {
+        let fd = stream.socket.as_raw_fd();
+        let ours = socket::getsockname(fd)?;
+        if port(&ours) == port(&address) && ours == socket::getpeername(fd)? {
             let reset = libc::linger {
                 l_onoff: 1,
                 l_linger: 0,
             };
-            socket::setsockopt(&stream, sockopt::Linger, &reset)?;
+            socket::setsockopt(&stream.socket, sockopt::Linger, &reset)?;
             return Err(Errno::ECONNREFUSED.into());
         }
-        stream.set_nodelay(true)?;
-        Ok(Self {
-            socket: stream.into(),
-            deadline,
-        })
+        socket::setsockopt(&stream.socket, sockopt::TcpNoDelay, &true)?;
+        Ok(stream)
     }
 
-    pub fn unix(address: &UnixAddr, deadline: Instant) -> io::Result<Self> {
+    /// Each read is then one datagram.
+    pub async fn udp(address: SocketAddr, deadline: Instant) -> io::Result<Self> {
+        let address = SockaddrStorage::from(address);
+        Self::connect(&address, SockType::Datagram, deadline).await
+    }
+
+    pub async fn unix(address: &UnixAddr, deadline: Instant) -> io::Result<Self> {
+        Self::connect(address, SockType::Stream, deadline).await
+    }
+
+    async fn connect(
+        address: &dyn SockaddrLike,
+        kind: SockType,
+        deadline: Instant,
+    ) -> io::Result<Self> {
+        let family = address.family().ok_or(Errno::EAFNOSUPPORT)?;
         let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-        let socket = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
-        let stream = Self { socket, deadline };
-        loop {
-            match socket::connect(stream.socket.as_raw_fd(), address) {
-                Ok(()) => return Ok(stream),
-                Err(Errno::EAGAIN) => thread::sleep(stream.time_left()?.min(FULL_QUEUE_PAUSE)),
+        let socket = Rc::new(socket::socket(family, kind, flags, None)?);
+        let connect = || socket::connect(socket.as_raw_fd(), address);
+        let stream = Self {
+            socket: Rc::clone(&socket),
+            deadline,
+        };
+        task::complete(|| {
+            // Asking again tells how it went, and on loopback that is known at once.
+            match connect().or_else(|errno| match errno {
+                Errno::EINPROGRESS => connect(),
+                _ => Err(errno),
+            }) {
+                Ok(()) => return Ok(()),
+                Err(Errno::EALREADY) => task::wake_when_writable(&socket)?,
+                Err(Errno::EAGAIN) => task::wake_at(Instant::now() + FULL_QUEUE_PAUSE),
                 Err(errno) => return Err(errno.into()),
             }
-        }
+            Err(stream.wait())
+        })
+        .await?;
+        Ok(stream)
     }
 
     pub fn stop_sending(&self) {
@@ -62,34 +86,34 @@ impl Stream {
         let _ = socket::shutdown(self.socket.as_raw_fd(), socket::Shutdown::Write);
     }
 
-    fn time_left(&self) -> io::Result<Duration> {
-        let left = self.deadline.checked_duration_since(Instant::now());
-        left.ok_or_else(|| io::ErrorKind::TimedOut.into())
+    /// `WouldBlock`, or `TimedOut` once the deadline has passed.
+    pub fn wait_for_input(&self) -> io::Error {
+        task::wake_when_readable(&self.socket);
+        self.wait()
     }
 
-    /// Runs `transfer` once the socket is ready for it.
-    fn when_ready(
-        &self,
-        event: PollFlags,
-        mut transfer: impl FnMut() -> nix::Result<usize>,
-    ) -> io::Result<usize> {
-        loop {
-            let watched = &mut [PollFd::new(self.socket.as_fd(), event)];
-            match ppoll(watched, Some(wait::poll_timeout(self.time_left()?)), None)
-                .and_then(|_| transfer())
-            {
-                Err(Errno::EAGAIN | Errno::EINTR) => {}
-                outcome => return Ok(outcome?),
-            }
+    fn wait(&self) -> io::Error {
+        if Instant::now() >= self.deadline {
+            return io::ErrorKind::TimedOut.into();
         }
+        task::wake_at(self.deadline);
+        io::ErrorKind::WouldBlock.into()
     }
+}
+
+fn port(address: &SockaddrStorage) -> Option<u16> {
+    (address.as_sockaddr_in().map(|it| it.port())).or(address.as_sockaddr_in6().map(|it| it.port()))
 }
 
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.when_ready(PollFlags::POLLIN, || {
-            socket::recv(self.socket.as_raw_fd(), buffer, MsgFlags::MSG_DONTWAIT)
-        })
+        if !task::take_turn() {
+            return Err(self.wait_for_input());
+        }
+        match socket::recv(self.socket.as_raw_fd(), buffer, MsgFlags::empty()) {
+            Err(Errno::EAGAIN) => Err(self.wait_for_input()),
+            outcome => Ok(outcome?),
+        }
     }
 }
 
@@ -99,11 +123,12 @@ impl Write for Stream {
     }
 
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        // No answer can be there yet, so the next read need not look.
+        task::take_turn();
         // The wrapper would take a SIGPIPE for one to pass on to its service.
-        let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
-        let send = || socket::sendmsg::<()>(self.socket.as_raw_fd(), parts, &[], flags, None);
-        match send() {
-            Err(Errno::EAGAIN) => self.when_ready(PollFlags::POLLOUT, send),
+        let flags = MsgFlags::MSG_NOSIGNAL;
+        match socket::sendmsg::<()>(self.socket.as_raw_fd(), parts, &[], flags, None) {
+            Err(Errno::EAGAIN) => task::wake_when_writable(&self.socket).and(Err(self.wait())),
             outcome => Ok(outcome?),
         }
     }

@@ -33,12 +33,8 @@ pub fn parse_name(name: &str) -> Result<String, String> {
     })
 }
 
-pub fn examine(name: &str, deadline: Instant) -> Outcome {
-    examine_with_uptime(name, Duration::ZERO, deadline)
-}
-
 /// A service in a crash loop is active now and then, but never for `uptime`.
-pub fn examine_with_uptime(name: &str, uptime: Duration, deadline: Instant) -> Outcome {
+pub fn examine(name: &str, uptime: Duration, deadline: Instant) -> Outcome {
     let deadline = just_before(deadline);
     // A short time-out must not fail a service merely for being new.
     let uptime = uptime.min(deadline.saturating_duration_since(Instant::now()) / 3 * 2);

@@ -40,7 +40,7 @@ fn failed_forks_and_pipes_give_no_verdict() {
         "clone,clone3:error=EAGAIN",
         "pipe2:error=EMFILE",
         "pidfd_open:error=ENFILE",
-        "eventfd2:error=ENOMEM",
+        "socketpair:error=ENOMEM",
     ] {
         machine.reboot();
         let inject = format!("-e inject={fault}");

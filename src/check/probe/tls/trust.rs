@@ -1,6 +1,6 @@
 //! Which servers to believe.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Mutex, PoisonError};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_name;
@@ -9,30 +9,57 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, Error, SignatureScheme};
 
 use super::store::Store;
+use crate::check::Failure;
 
 type Signed = Result<HandshakeSignatureValid, Error>;
 
-/// Loaded by the first probe that needs it, and shared with the rest.
-pub fn system_store() -> Result<Arc<Store>, &'static str> {
-    static STORE: LazyLock<Arc<Store>> =
-        LazyLock::new(|| Store::new(rustls_native_certs::load_native_certs().certs).into());
-    match STORE.count() {
-        0 => Err("the system trusts no certificate; install ca-certificates, or give --cacert"),
-        _ => Ok(Arc::clone(&STORE)),
+#[derive(Debug)]
+pub enum Anchors {
+    Own(Store),
+    System(Mutex<Store>),
+}
+
+impl Anchors {
+    pub fn system() -> Result<Self, Failure> {
+        match system_store() {
+            store if store.count() > 0 => Ok(Self::System(store.into())),
+            _ => Err(Failure::Missing(
+                "the system trusts no certificate; install ca-certificates, or give --cacert"
+                    .into(),
+            )),
+        }
     }
+
+    fn vouch(&self, verify: impl Fn(&Store) -> Result<(), Error>) -> Result<(), Error> {
+        match self {
+            Self::Own(store) => verify(store),
+            // It is hundreds of files, so it is read again only when it may be out of date.
+            Self::System(store) => {
+                let mut store = store.lock().unwrap_or_else(PoisonError::into_inner);
+                verify(&store).or_else(|_| {
+                    *store = system_store();
+                    verify(&store)
+                })
+            }
+        }
+    }
+}
+
+fn system_store() -> Store {
+    Store::new(rustls_native_certs::load_native_certs().certs)
 }
 
 #[derive(Debug)]
 pub struct Trust {
     /// None under `--insecure`.
-    pub store: Option<Arc<Store>>,
+    pub anchors: Option<Anchors>,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Trust {
     /// Even the signature is skipped, since webpki cannot read the key of an old certificate.
     fn unless_insecure(&self, verify: impl FnOnce() -> Signed) -> Signed {
-        match self.store {
+        match self.anchors {
             Some(_) => verify(),
             None => Ok(HandshakeSignatureValid::assertion()),
         }
@@ -48,8 +75,8 @@ impl ServerCertVerifier for Trust {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some(store) = &self.store {
-            store.verify(presented, intermediates, now, &self.algorithms)?;
+        if let Some(anchors) = &self.anchors {
+            anchors.vouch(|store| store.verify(presented, intermediates, now, &self.algorithms))?;
             verify_server_name(&presented.try_into()?, server)?;
         }
         Ok(ServerCertVerified::assertion())

@@ -1,14 +1,19 @@
 //! `grpc://` and `grpcs://`: one call of `grpc.health.v1.Health/Check`.
 
+mod http2;
+
+use std::time::Instant;
+
 use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
-use ureq_proto::http::header::{CONTENT_TYPE, HOST, TE};
-use ureq_proto::http::{HeaderMap, Method, Request, StatusCode, Uri};
+use ureq_proto::http::header::{CONTENT_TYPE, HOST, TE, USER_AGENT};
+use ureq_proto::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 
-use super::connection::Connection;
-use super::endpoint::has_credentials;
-use super::http2::{self, Reply};
-use super::{Options, Outcome, headers, http, unhealthy};
+use super::endpoint::Endpoint;
+use super::http::headers::{AGENT, Headers};
+use super::url::Url;
+use super::{Failure, Options, Outcome, http, unhealthy};
+use http2::Reply;
 
 /// The names of the status codes, by number.
 const STATUS_NAMES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND \
@@ -31,55 +36,60 @@ struct HealthCheckResponse {
 }
 
 pub struct Query {
-    head: Request<()>,
+    url: Url,
+    headers: Headers,
     body: Bytes,
 }
 
 impl Query {
-    pub fn new(url: &Uri, options: &mut Options) -> Result<Self, String> {
-        if has_credentials(url) || url.query().is_some() {
+    pub fn new(url: Url, options: &mut Options) -> Result<Self, String> {
+        if url.credentials().is_some() || url.query().is_some() {
             return Err(
                 "write grpc://HOST:PORT/SERVICE, and give credentials with --header".into(),
             );
         }
-        let mut head = Request::new(());
-        *head.method_mut() = Method::POST;
-        *head.headers_mut() = headers::take(
-            options,
-            &[(CONTENT_TYPE, "application/grpc"), (TE, "trailers")],
-        )?;
-        let host = head.headers_mut().remove(HOST);
-        let authority = url.authority().map_or("", |authority| authority.as_str());
-        *head.uri_mut() = Uri::builder()
-            .scheme(if url.scheme_str() == Some("grpcs") {
-                "https"
-            } else {
-                "http"
-            })
-            .authority(
-                host.as_ref()
-                    .map_or(authority.as_bytes(), |host| host.as_bytes()),
-            )
-            .path_and_query("/grpc.health.v1.Health/Check")
-            .build()
-            .map_err(|_| "--header: write Host as HOST or HOST:PORT")?;
-
         let service = url.path().trim_matches('/').to_owned();
         let message = HealthCheckRequest { service }.encode_to_vec();
         let mut body = vec![UNCOMPRESSED];
         body.put_u32(message.len() as u32);
         body.extend(message);
-        Ok(Self {
-            head,
+        let query = Self {
+            url,
+            headers: Headers::take(options)?,
             body: body.into(),
-        })
+        };
+        query.head(query.headers.written.clone())?;
+        Ok(query)
     }
 
-    // Inlined, its large frame would cost every other kind of probe pages of stack.
-    #[inline(never)]
-    pub fn ask(&self, connection: Connection) -> Outcome {
-        let reply = http2::exchange(connection, self.head.clone(), self.body.clone())?;
-        judge(&reply).map_err(unhealthy)
+    pub async fn ask(&self, server: &Endpoint, deadline: Instant) -> Outcome {
+        let head = (self.head(self.headers.current()?)).map_err(Failure::Missing)?;
+        let connection = server.connect(deadline).await?;
+        judge(&http2::exchange(connection, head, self.body.clone()).await?).map_err(unhealthy)
+    }
+
+    fn head(&self, mut headers: HeaderMap) -> Result<Request<()>, String> {
+        let defaults = [
+            (CONTENT_TYPE, "application/grpc"),
+            (TE, "trailers"),
+            (USER_AGENT, AGENT),
+        ];
+        for (name, value) in defaults {
+            (headers.entry(name)).or_insert(HeaderValue::from_static(value));
+        }
+        let host = headers.remove(HOST);
+        let host = (host.as_ref()).map_or(self.url.host_header().as_bytes(), HeaderValue::as_bytes);
+        let is_secure = self.url.scheme() == "grpcs";
+        let mut head = Request::new(());
+        *head.method_mut() = Method::POST;
+        *head.headers_mut() = headers;
+        *head.uri_mut() = Uri::builder()
+            .scheme(if is_secure { "https" } else { "http" })
+            .authority(host)
+            .path_and_query("/grpc.health.v1.Health/Check")
+            .build()
+            .map_err(|_| "--header: write Host as HOST or HOST:PORT")?;
+        Ok(head)
     }
 }
 

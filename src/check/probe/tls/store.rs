@@ -8,10 +8,12 @@ use std::iter;
 
 use rustls::client::verify_server_cert_signed_by_trust_anchor as verify_chain;
 use rustls::crypto::WebPkiSupportedAlgorithms;
-use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, UnixTime};
 use rustls::{CertificateError, Error, RootCertStore};
 use webpki::Error as Fault;
 use webpki::{EndEntityCert, KeyUsage, anchor_from_trusted_cert};
+
+use super::role::{self, OnOriginal};
 
 /// Stands for "its authority is out of date", for which rustls has no error.
 pub const OUTDATED_AUTHORITY: CertificateError = CertificateError::ApplicationVerificationFailure;
@@ -59,12 +61,11 @@ impl Store {
         algorithms: &WebPkiSupportedAlgorithms,
     ) -> Result<(), Error> {
         let is_listed = self.0.iter().any(|entry| entry.certificate == *presented);
-        match standing(presented, now) {
+        let unmarked = match standing(presented, now) {
             Some(Standing::Authority | Standing::Leaf) if is_listed => return Ok(()),
-            // As `openssl req -x509` makes them.
-            Some(Standing::Authority) => return Err(CertificateError::UnknownIssuer.into()),
-            _ => {}
-        }
+            Some(Standing::Authority) => role::unmarked(presented),
+            _ => None,
+        };
 
         let chain: Vec<EndEntityCert> = iter::once(presented)
             .chain(intermediates)
@@ -80,13 +81,29 @@ impl Store {
                 Some(Standing::Leaf) | None => {}
             }
         }
-        match verify_chain(
-            &presented.try_into()?,
-            &anchors,
-            intermediates,
-            now,
-            algorithms.all,
-        ) {
+        let verify = |leaf: &[u8], algorithms: &[&dyn SignatureVerificationAlgorithm]| {
+            let leaf = CertificateDer::from(leaf);
+            verify_chain(
+                &(&leaf).try_into()?,
+                &anchors,
+                intermediates,
+                now,
+                algorithms,
+            )
+        };
+        let outcome = match &unmarked {
+            None => verify(presented, algorithms.all),
+            Some(copy) => {
+                let adapt = |&algorithm| OnOriginal {
+                    algorithm,
+                    copy,
+                    original: presented,
+                };
+                let adapted: Vec<_> = algorithms.all.iter().map(adapt).collect();
+                verify(copy, &adapted.iter().map(|it| it as _).collect::<Vec<_>>())
+            }
+        };
+        match outcome {
             Err(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
                 Err(untrusted.into())
             }

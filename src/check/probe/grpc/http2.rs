@@ -1,22 +1,24 @@
-//! One HTTP/2 exchange. The h2 crate is asynchronous, but one socket needs no runtime.
+//! One HTTP/2 exchange.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, Read, Write};
 use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use h2::client::{Builder, SendRequest};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use ureq_proto::http::{HeaderMap, Request, StatusCode};
 
-use super::connection::Connection;
-use super::headers::MAX_HEAD_SIZE;
-use super::{Failure, unhealthy};
+use crate::check::probe::connection::{Connection, HUNG_UP, read_failure};
+use crate::check::probe::http::headers::MAX_HEAD_SIZE;
+use crate::check::probe::{failure, unhealthy};
+use crate::check::{Failure, task};
 
+/// How long a server may take to close once the verdict is known.
+const COURTESY: Duration = Duration::from_millis(100);
 /// A health message has seven bytes.
 const MAX_BODY: usize = 64 << 10;
 
@@ -27,15 +29,17 @@ pub struct Reply {
     pub last_headers: HeaderMap,
 }
 
-pub fn exchange(connection: Connection, head: Request<()>, body: Bytes) -> Result<Reply, Failure> {
+pub async fn exchange(
+    connection: Connection,
+    head: Request<()>,
+    body: Bytes,
+) -> Result<Reply, Failure> {
     let wire = Wire {
         connection: RefCell::new(connection),
-        idle: Cell::new(false),
         failure: Cell::new(None),
     };
     // A broken wire reaches us as a bare error of h2, so the wire keeps the real reason.
-    wire.converse(head, body)
-        .map_err(|failure| wire.failure.take().unwrap_or(failure))
+    (wire.converse(head, body).await).map_err(|failure| wire.failure.take().unwrap_or(failure))
 }
 
 async fn request(
@@ -78,65 +82,59 @@ fn broken(error: h2::Error) -> Failure {
             unhealthy(format!("the server ended the call: {reason}"))
         }
         Some(_) => unhealthy("the reply is not valid HTTP/2"),
-        None if error.is_io() => unhealthy("the server hung up without a whole reply"),
+        None if error.is_io() => unhealthy(HUNG_UP),
         None => unhealthy("the request has a header that HTTP/2 forbids"),
     }
 }
 
-/// A blocking connection that h2 takes for an asynchronous one.
+/// A connection in the form that h2 takes.
 struct Wire {
     connection: RefCell<Connection>,
-    /// Everything is sent and nobody has work to do, so the next read may block.
-    idle: Cell<bool>,
     failure: Cell<Option<Failure>>,
 }
 
 impl Wire {
-    fn converse(&self, head: Request<()>, body: Bytes) -> Result<Reply, Failure> {
+    async fn converse(&self, head: Request<()>, body: Bytes) -> Result<Reply, Failure> {
         let handshake = Builder::new()
             .enable_push(false)
             .max_header_list_size(MAX_HEAD_SIZE as u32)
             .handshake(self);
-        let (client, mut protocol) = self.block_on(handshake).map_err(broken)?;
+        let (client, mut protocol) = handshake.await.map_err(broken)?;
         let mut ended = false;
         let mut reply = pin!(request(client, head, body));
-        let reply = self.block_on(poll_fn(|context| {
-            let progress = reply.as_mut().poll(context);
-            if progress.is_ready() {
-                return progress;
+        let reply = poll_fn(|context| {
+            let mut progress = reply.as_mut().poll(context);
+            if progress.is_pending() {
+                ended = Pin::new(&mut protocol).poll(context).is_ready();
+                progress = reply.as_mut().poll(context);
             }
-            if ended {
-                return Poll::Ready(Err(unhealthy("the server hung up without a whole reply")));
+            match progress {
+                Poll::Pending if ended => Poll::Ready(Err(unhealthy(HUNG_UP))),
+                progress => progress,
             }
-            ended = Pin::new(&mut protocol).poll(context).is_ready();
-            Poll::Pending
-        }));
-        self.connection.borrow_mut().wind_down();
+        })
+        .await;
         if !ended && reply.is_ok() {
-            // With the client gone, this sends GOAWAY.
-            let _ = self.block_on(protocol);
+            self.connection.borrow_mut().wind_down(COURTESY);
+            // With the client gone, this sends GOAWAY and closes our side.
+            let _ = protocol.await;
+            // To close with anything unread, such as a late ping, would reset the connection.
+            let discard = || io::copy(&mut *self.connection.borrow_mut(), &mut io::sink());
+            let _ = task::complete(discard).await;
         }
         reply
     }
 
-    fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        let woken: Arc<Flag> = Arc::default();
-        let waker: Waker = Arc::clone(&woken).into();
-        let mut future = pin!(future);
-        self.idle.set(false);
-        loop {
-            match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-                Poll::Ready(value) => return value,
-                Poll::Pending => self.idle.set(!woken.0.swap(false, Ordering::Relaxed)),
-            }
-        }
-    }
-
-    fn ready<T>(&self, outcome: Result<T, Failure>) -> Poll<io::Result<T>> {
-        Poll::Ready(outcome.map_err(|failure| {
-            self.failure.set(self.failure.take().or(Some(failure)));
+    fn progress<T>(
+        &self,
+        result: io::Result<T>,
+        explain: fn(io::Error) -> Failure,
+    ) -> Poll<io::Result<T>> {
+        task::progress(result).map_err(|error| {
+            self.failure
+                .set(self.failure.take().or(Some(explain(error))));
             io::ErrorKind::Other.into()
-        }))
+        })
     }
 }
 
@@ -146,14 +144,8 @@ impl AsyncRead for &Wire {
         _: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if !self.idle.take() {
-            return Poll::Pending;
-        }
-        let outcome = self
-            .connection
-            .borrow_mut()
-            .read(buffer.initialize_unfilled());
-        self.ready(outcome.map(|length| buffer.advance(length)))
+        let read = (self.connection.borrow_mut()).read(buffer.initialize_unfilled());
+        self.progress(read.map(|length| buffer.advance(length)), read_failure)
     }
 }
 
@@ -163,8 +155,8 @@ impl AsyncWrite for &Wire {
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let outcome = self.connection.borrow_mut().send(bytes);
-        self.ready(outcome.map(|()| bytes.len()))
+        let written = self.connection.borrow_mut().write(bytes);
+        self.progress(written, |error| failure("cannot send", error))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -172,16 +164,7 @@ impl AsyncWrite for &Wire {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.connection.borrow_mut().hang_up();
+        self.connection.borrow_mut().stop_sending();
         Poll::Ready(Ok(()))
-    }
-}
-
-#[derive(Default)]
-struct Flag(AtomicBool);
-
-impl Wake for Flag {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Relaxed);
     }
 }

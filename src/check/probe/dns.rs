@@ -1,0 +1,127 @@
+//! `dns://SERVER[:PORT]/NAME`: the server gives an address for the name.
+
+use std::hash::{BuildHasher, RandomState};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use simple_dns::rdata::RData;
+use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, TYPE};
+
+use super::connection::Connection;
+use super::endpoint::Endpoint;
+use super::stream::Stream;
+use super::url::Url;
+use super::{Failure, Outcome, failure, unhealthy};
+
+const RESEND: Duration = Duration::from_secs(1);
+const MAX_REPLY: usize = 128 << 10;
+
+pub struct Query {
+    name: Name<'static>,
+}
+
+enum Answer {
+    Address,
+    NoAddress,
+    /// It did not fit into a datagram.
+    Truncated,
+    Error(RCODE),
+}
+
+impl Query {
+    pub fn new(url: &Url) -> Result<Self, String> {
+        const SYNTAX: &str = "write dns://SERVER/NAME, with a host name in ASCII";
+        let name = url.path().trim_matches('/');
+        let name = name.strip_suffix('.').unwrap_or(name);
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        let is_label = |it: &str| (1..=63).contains(&it.len()) && it.chars().all(is_allowed);
+        let is_name = name.len() <= 253 && name.split('.').all(is_label);
+        if !is_name || url.query().is_some() || url.credentials().is_some() {
+            return Err(SYNTAX.into());
+        }
+        Ok(Self {
+            name: Name::new_unchecked(name).into_owned(),
+        })
+    }
+
+    pub async fn ask(&self, server: &Endpoint, deadline: Instant) -> Outcome {
+        for kind in [TYPE::A, TYPE::AAAA] {
+            let request = self.request(kind)?;
+            let by_udp = async |address, until| ask_by_udp(&request, address, until).await;
+            let answer = match server.try_each_address(deadline, by_udp).await? {
+                Answer::Truncated => ask_by_tcp(&request, server.connect(deadline).await?).await?,
+                answer => answer,
+            };
+            match answer {
+                Answer::Address => return Ok(()),
+                Answer::NoAddress | Answer::Truncated => {}
+                Answer::Error(code) => return Err(unhealthy(describe(code))),
+            }
+        }
+        Err(unhealthy("the DNS server has no address for the name"))
+    }
+
+    fn request(&self, kind: TYPE) -> Result<Vec<u8>, Failure> {
+        let mut packet = Packet::new_query(RandomState::new().hash_one(()) as u16);
+        packet.set_flags(PacketFlag::RECURSION_DESIRED);
+        let question = Question::new(self.name.clone(), kind.into(), CLASS::IN.into(), false);
+        packet.questions.push(question);
+        (packet.build_bytes_vec()).map_err(|error| Failure::Trouble(error.to_string()))
+    }
+}
+
+async fn ask_by_udp(
+    request: &[u8],
+    address: SocketAddr,
+    deadline: Instant,
+) -> Result<Answer, Failure> {
+    let stream = Stream::udp(address, deadline).await;
+    let mut socket = Connection::new(stream.map_err(|error| failure("cannot connect", error))?);
+    socket.limit = MAX_REPLY;
+    loop {
+        *socket.deadline() = deadline.min(Instant::now() + RESEND);
+        socket.send(request).await?;
+        match socket.receive().await {
+            Err(Failure::TimedOut) if Instant::now() < deadline => {}
+            outcome => return outcome.and_then(|_| parse(request, &socket.inbox)),
+        }
+    }
+}
+
+async fn ask_by_tcp(request: &[u8], mut connection: Connection) -> Result<Answer, Failure> {
+    let length = (request.len() as u16).to_be_bytes();
+    connection.send(&[&length, request].concat()).await?;
+    let length = connection.take(2).await?;
+    let length = u16::from_be_bytes([length[0], length[1]]);
+    parse(request, &connection.take(length.into()).await?)
+}
+
+fn parse(request: &[u8], reply: &[u8]) -> Result<Answer, Failure> {
+    let malformed = || unhealthy("the reply is not a DNS answer to our question");
+    let has = |flag| simple_dns::header_buffer::has_flags(reply, flag).unwrap_or(false);
+    // The ID comes first, and the header has 12 bytes.
+    if reply.len() < 12 || !reply.starts_with(&request[..2]) || !has(PacketFlag::RESPONSE) {
+        return Err(malformed());
+    }
+    if has(PacketFlag::TRUNCATION) {
+        return Ok(Answer::Truncated);
+    }
+    let packet = Packet::parse(reply).map_err(|_| malformed())?;
+    let mut records = packet.answers.iter().map(|record| &record.rdata);
+    Ok(match packet.rcode() {
+        RCODE::NoError if records.any(|it| matches!(it, RData::A(_) | RData::AAAA(_))) => {
+            Answer::Address
+        }
+        RCODE::NoError => Answer::NoAddress,
+        code => Answer::Error(code),
+    })
+}
+
+fn describe(code: RCODE) -> String {
+    match code {
+        RCODE::NameError => "the DNS server says that the name does not exist (NXDOMAIN)".into(),
+        RCODE::ServerFailure => "the DNS server could not find the answer (SERVFAIL)".into(),
+        RCODE::Refused => "the DNS server refuses to answer (REFUSED)".into(),
+        code => format!("the DNS server answers with the error {code:?}"),
+    }
+}
