@@ -58,7 +58,11 @@ impl Recovery {
                 return decision;
             }
             Decision::Retry => self.memory.record_retry(&self.boot.booted),
-            Decision::Rollback { to } => self.memory.record_rollback(&self.boot, to),
+            Decision::Rollback { to } => {
+                // It began all this, and the loader may forget it once the default has moved.
+                self.memory.episode.abandoned.extend(self.dropped.clone());
+                self.memory.record_rollback(&self.boot, to);
+            }
         }
         if self.save(host, Some(&decision)) || self.storage == Storage::Unusable {
             return decision;

@@ -121,6 +121,13 @@ impl Recovery {
         self.apply(host, &Intent::UpdateInstalled);
         if self.was_chosen_for_us() {
             let failed_update = self.failed_update();
+            if self.dropped.is_some() {
+                // Once the default has moved, the loader may no longer show what it dropped.
+                let mut memory = self.memory.clone();
+                memory.episode.abandoned.extend(self.dropped.clone());
+                memory.episode.passed_over = memory.usable_systems(&self.boot);
+                host.save(&memory);
+            }
             let came_by_one_shot = self.boot.chosen_by == ChosenBy::Admin;
             let mut context = self.context();
             context
