@@ -4,6 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
+use nix::sched::{self, CloneFlags};
+
 use crate::check::{Command, Finished};
 use crate::sys::mounts::Mounts;
 
@@ -31,16 +33,20 @@ pub fn ask(program: &str, args: &[&str]) -> io::Result<String> {
 }
 
 /// Remounts a read-only `/boot` or `/.snapshots` that holds `path`. A read-only root stays so.
+/// Only this process sees the change, so it ends with the step.
 pub fn make_writable(path: &Path) -> io::Result<()> {
     let mounts = Mounts::current()?;
     match mounts
         .holding(path)
         .filter(|mount| mount.has("ro") && mount.point != Path::new("/"))
     {
-        Some(mount) => run(
-            "mount",
-            &["-o", "remount,rw", &mount.point.to_string_lossy()],
-        ),
+        Some(mount) => {
+            sched::unshare(CloneFlags::CLONE_NEWNS)?;
+            run(
+                "mount",
+                &["-o", "remount,rw", &mount.point.to_string_lossy()],
+            )
+        }
         None => Ok(()),
     }
 }
