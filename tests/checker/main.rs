@@ -9,6 +9,7 @@ mod support;
 mod sandbox;
 
 mod checks;
+mod ostree;
 mod recovery;
 
 const REBOOT: &str = "systemctl start --no-block --job-mode=replace-irreversibly reboot.target";

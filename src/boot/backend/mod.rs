@@ -25,6 +25,11 @@ pub struct Backend {
 }
 
 impl Backend {
+    pub fn chooser(&self) -> &dyn chooser::Chooser {
+        let own = self.deployment.deployment().own_chooser();
+        own.unwrap_or(self.chooser.chooser())
+    }
+
     pub fn unknown(why: String) -> Self {
         Self {
             chooser: chooser::Detected::Fixed(chooser::Fixed),
@@ -39,10 +44,7 @@ impl Backend {
 
 impl recovery::Backend for Backend {
     fn situation(&self) -> Situation {
-        let mut situation = self
-            .deployment
-            .deployment()
-            .situation(self.chooser.chooser());
+        let mut situation = self.deployment.deployment().situation(self.chooser());
         situation.mark = self.marks.mark();
         situation.bypassed_loader |= self.bypassed_loader;
         if self.unknown.is_some() {
@@ -70,7 +72,7 @@ impl recovery::Backend for Backend {
             _ => self
                 .deployment
                 .deployment()
-                .plan(intent, context, self.chooser.chooser()),
+                .plan(intent, context, self.chooser()),
         }
     }
 }

@@ -71,16 +71,28 @@ impl Surveyor {
     }
 
     fn read(&self, survey: &mut Survey) -> Result<Backend, String> {
-        let detected = chooser::survey(survey)?;
-        let chooser = detected.chooser();
+        let (detected, deployment) = if let Some(ostree) = deployment::ostree::survey()? {
+            (
+                chooser::Detected::Fixed(chooser::Fixed),
+                deployment::Detected::Ostree(ostree.into()),
+            )
+        } else {
+            let detected = chooser::survey(survey)?;
+            let deployment = deployment::survey(detected.chooser())?;
+            (detected, deployment)
+        };
+        let chooser = deployment
+            .deployment()
+            .own_chooser()
+            .unwrap_or(detected.chooser());
         let loader_ran_earlier =
             self.earlier_loader_start.is_some() && self.earlier_loader_start == efi::start_time();
         let by_kexec =
             chooser.is_misled_by_kexec() && (loader_ran_earlier || system::kernel_says_kexec());
         Ok(Backend {
-            deployment: deployment::survey(chooser)?,
             marks: Marks::survey(chooser.mark_file()),
             chooser: detected,
+            deployment,
             bypassed_loader: self.soft_rebooted || by_kexec,
             booted: None,
             unknown: None,

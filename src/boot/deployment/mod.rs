@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::boot::chooser::Chooser;
 use crate::boot::model::{Context, Intent, Plan, Situation};
 
+pub mod ostree;
 pub mod sdbootutil;
 pub mod snapshots;
 
@@ -13,13 +14,23 @@ pub trait Deployment {
     /// For people, as in "btrfs snapshots".
     fn describe(&self) -> String;
 
-    fn situation(&self, chooser: &dyn Chooser) -> Situation;
+    /// For one that orders the loader's menu itself. It takes the place of the surveyed chooser.
+    fn own_chooser(&self) -> Option<&dyn Chooser> {
+        None
+    }
 
-    fn plan(&self, intent: &Intent, context: &Context, chooser: &dyn Chooser) -> Plan;
+    fn situation(&self, chooser: &dyn Chooser) -> Situation {
+        chooser.situation()
+    }
+
+    fn plan(&self, intent: &Intent, context: &Context, chooser: &dyn Chooser) -> Plan {
+        chooser.plan(intent, context)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Detected {
+    Ostree(Box<ostree::Ostree>),
     Sdbootutil(sdbootutil::Sdbootutil),
     Snapshots(snapshots::Snapshots),
     Plain(Plain),
@@ -28,6 +39,7 @@ pub enum Detected {
 impl Detected {
     pub fn deployment(&self) -> &dyn Deployment {
         match self {
+            Self::Ostree(deployment) => deployment.as_ref(),
             Self::Sdbootutil(deployment) => deployment,
             Self::Snapshots(deployment) => deployment,
             Self::Plain(deployment) => deployment,
@@ -53,13 +65,5 @@ pub struct Plain;
 impl Deployment for Plain {
     fn describe(&self) -> String {
         "packages change it in place".to_owned()
-    }
-
-    fn situation(&self, chooser: &dyn Chooser) -> Situation {
-        chooser.situation()
-    }
-
-    fn plan(&self, intent: &Intent, context: &Context, chooser: &dyn Chooser) -> Plan {
-        chooser.plan(intent, context)
     }
 }

@@ -110,6 +110,10 @@ pub fn has_modules(version: &str) -> bool {
 /// Whether start-up pulls a unit in. Looking at the links saves a call to systemctl, and also
 /// works in an installer's chroot.
 pub fn is_enabled(unit: &str) -> bool {
+    is_enabled_in(Path::new("/"), unit)
+}
+
+pub fn is_enabled_in(root: &Path, unit: &str) -> bool {
     const DEPENDENCIES: [&str; 5] = [
         "default.target.wants",
         "multi-user.target.wants",
@@ -117,7 +121,7 @@ pub fn is_enabled(unit: &str) -> bool {
         "boot-complete.target.requires",
         "greenboot-success.target.requires",
     ];
-    let directories = ["/etc", "/run", "/usr/lib"].map(|dir| Path::new(dir).join("systemd/system"));
+    let directories = ["etc", "run", "usr/lib"].map(|dir| root.join(dir).join("systemd/system"));
     let has_link = |dependencies: &&str| {
         directories
             .iter()

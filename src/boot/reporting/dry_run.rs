@@ -34,7 +34,7 @@ pub fn explain(
     let if_surveyed = |fact: String| backend.unknown.is_none().then_some(fact);
     let loader = match &backend.unknown {
         Some(why) => format!("unknown: {why}"),
-        None => backend.chooser.chooser().describe(),
+        None => backend.chooser().describe(),
     };
 
     let mut explanation = String::from("\n");
