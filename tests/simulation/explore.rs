@@ -38,6 +38,7 @@ pub struct Run<L> {
     has_passed: bool,
     had_power_cut: bool,
     had_failed_action: bool,
+    had_kexec: bool,
 }
 
 pub struct Explorer<L> {
@@ -146,6 +147,7 @@ impl<L: Loader> Run<L> {
                 .any(|(_, past, _)| *past == Past::PassedHere),
             had_power_cut: false,
             had_failed_action: false,
+            had_kexec: scenario.arrival == Arrival::ByKexec,
         }
     }
 
@@ -220,6 +222,8 @@ impl<L: Loader> Run<L> {
         let is_first_rollback = matches!(trace.decision, Some(Decision::Rollback { .. }))
             && self.failed.iter().eq([&self.update()])
             && self.stage == Stage::Recovering;
+        let lost_one_shot =
+            loader.tries_by_one_shot() && (ending == Ending::Died || !self.is_faultless());
         let rules = [
             (
                 reboots.count() > *max_reboots as usize,
@@ -231,7 +235,9 @@ impl<L: Loader> Run<L> {
                 "rule 2: acted on a machine that must be spared",
             ),
             (
-                matches!(arrival, Arrival::ByAdmin(_) | Arrival::ByKexec) && next != usual,
+                matches!(arrival, Arrival::ByAdmin(_) | Arrival::ByKexec)
+                    && next != usual
+                    && !lost_one_shot,
                 "rule 2: changed the default in a boot that the loader did not choose",
             ),
             (
@@ -284,6 +290,9 @@ impl<L: Loader> Run<L> {
                 self.after_landing(trace)
             }
             (Stage::Staying(_), _) => Ok(Vec::new()),
+            (Stage::Recovering, Ending::Reboot) if run.machine.loader.always_unpins() => {
+                Ok(vec![run.rebooted_by_admin(Stage::Recovering)?])
+            }
             (Stage::Recovering, Ending::Reboot) => {
                 run.machine.loader.shut_down();
                 Ok(vec![run])
@@ -336,13 +345,18 @@ impl<L: Loader> Run<L> {
                     || !self.pasts.contains(&Past::PassedHere)
             }
             _ if self.must_spare(system, Arrival::ByLoader) => true,
-            // Rule 1 comes first: every reboot went into getting away from some system, or a cut cost one.
+            // The only pass was cut off before it was on record.
+            Ending::Spared if !self.pasts.contains(&Past::PassedHere) && !loader.has_counted() => {
+                true
+            }
+            // Rule 1 comes first: every reboot went into getting away from some system, or a cut or kexec cost one.
             _ if self.reboots.len() + usize::from(self.had_power_cut) >= *max_reboots as usize => {
-                self.had_power_cut || self.failed.len() > self.reboots.len()
+                self.had_power_cut || self.had_kexec || self.failed.len() > self.reboots.len()
             }
             // Rule 2 comes first: with no memory, or under @saved, the boot may be the admin's choice.
             Ending::Spared => !self.is_sound() || abilities.follows_menu,
-            _ => false,
+            // With no memory either, a failing fallback looks like a machine where nothing has changed.
+            _ => !self.is_sound() && !loader.shows_failures() && system != self.update(),
         };
         could_land && !is_excused && !self.had_failed_action
     }

@@ -77,7 +77,14 @@ macro_rules! no_run_breaks_a_rule {
     )*};
 }
 
-no_run_breaks_a_rule!(default_subvolume, fixed, grub, grub2_bls, systemd_boot);
+no_run_breaks_a_rule!(
+    default_subvolume,
+    fixed,
+    grub,
+    grub2_bls,
+    ostree,
+    systemd_boot
+);
 
 #[test]
 fn each_sabotage_is_caught_by_the_rule_that_it_breaks() {

@@ -13,6 +13,7 @@ pub mod fixed;
 pub mod grub;
 pub mod grub2_bls;
 mod grub_script;
+pub mod ostree;
 pub mod systemd_boot;
 
 /// A system is a number here, given in the order of installation.
@@ -27,6 +28,21 @@ pub trait Loader: Clone + Debug + Eq + Hash {
 
     /// This boot has taken a try off a counter on disk.
     fn has_counted(&self) -> bool;
+
+    /// An update's try is a one-shot, which any boot uses up and only the checker renews.
+    fn tries_by_one_shot(&self) -> bool {
+        false
+    }
+
+    /// A second unit calls `unpin`, so that it runs after a failed boot too.
+    fn always_unpins(&self) -> bool {
+        false
+    }
+
+    /// After a rollback, the loader itself shows that an update has failed.
+    fn shows_failures(&self) -> bool {
+        true
+    }
 
     /// What others do after a healthy boot, as systemd-bless-boot does.
     fn complete_boot(&mut self) {}
