@@ -304,7 +304,7 @@ impl Loader for Ostree {
                 return Err("rule 1: a one-shot has one try");
             }
             Step::Arm { loader, trial, .. } => {
-                (self.trial, self.tries_done) = (Some(trial.clone()), 0);
+                (self.trial, self.tries_done) = (Some(Trial::clone(trial)), 0);
                 self.is_sourced = *loader != Kind::SystemdBoot;
             }
             Step::Disarm => (self.trial, self.tries_done) = (None, 0),

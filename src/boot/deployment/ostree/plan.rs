@@ -116,12 +116,12 @@ impl Ostree {
         };
         vec![Step::Arm {
             loader: self.armed.loader.clone(),
-            trial: Trial {
+            trial: Box::new(Trial {
                 update: Slot::of(update),
                 fallback: Slot::of(fallback),
                 token: update.short_checksum().to_owned(),
                 tries,
-            },
+            }),
             update: (update.system.name.clone(), update.entry.clone()),
             fallback: (fallback.system.name.clone(), fallback.entry.clone()),
         }]

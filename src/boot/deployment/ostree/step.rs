@@ -53,7 +53,7 @@ pub enum Step {
     NotePin(Option<String>),
     Arm {
         loader: Loader,
-        trial: Trial,
+        trial: Box<Trial>,
         update: (String, Entry),
         fallback: (String, Entry),
     },
