@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use crate::REBOOT;
-use crate::sandbox::{Ran, Sandbox};
+use crate::sandbox::{MOTD, Ran, STATE, Sandbox};
 
 const CUSTOM: &str = "/boot/grub2/custom.cfg";
 const SCRIPT: &str = "/boot/loader/health-checker.cfg";
@@ -93,12 +93,12 @@ fn the_owner_rolls_back_and_a_repeat_does_not_toggle() {
         let mut machine = sandbox!();
         set_up(&mut machine, owners);
         shut_down_into(&machine, "ba");
-        let before = machine.read(crate::sandbox::STATE);
+        let before = machine.read(STATE);
         boot(&mut machine, 'b', false).calls(&[PIN_SECOND, rollback, REBOOT]);
         assert_eq!(order(&machine), "ab");
 
         // The power fails before anything else is on disk.
-        machine.write(crate::sandbox::STATE, before);
+        machine.write(STATE, before);
         machine.run("health-checker --recover").exits(1);
         assert_eq!(order(&machine), "ab");
         boot(&mut machine, 'a', true).calls(&["ostree admin pin --unpin 0"]);
@@ -111,18 +111,25 @@ fn the_loaders_fallback_becomes_the_default_once_it_passes() {
     for owner in ["bootc", "rpm-ostree"] {
         let mut machine = sandbox!();
         set_up(&mut machine, &[owner]);
-        shut_down_into(&machine, "ba");
-        machine.write(
-            "/boot/loader/health-checker.env",
-            "health_checker_try=bbbbbbbbbbbb.1\n",
-        );
-        machine.write("/proc/cmdline", "health-checker.fallback=bbbbbbbbbbbb rw\n");
-        boot(&mut machine, 'a', true).calls(&[&format!("{owner} rollback")]);
+        let mut die_and_fall_back = || {
+            shut_down_into(&machine, "ba");
+            machine.write(
+                "/boot/loader/health-checker.env",
+                "health_checker_try=bbbbbbbbbbbb.1\n",
+            );
+            machine.write("/proc/cmdline", "health-checker.fallback=bbbbbbbbbbbb rw\n");
+            boot(&mut machine, 'a', true).calls(&[&format!("{owner} rollback")]);
+            assert!(machine.read(MOTD).contains("was rolled back to os a"));
+        };
+        die_and_fall_back();
+        // The updater applies it again.
+        die_and_fall_back();
         assert_eq!(order(&machine), "ab");
         machine.run("health-checker unpin").calls(&[]);
         machine
             .run("health-checker status")
-            .says("The update os b (bbbbbbbbbbbb) is held back");
+            .says("The update os b (bbbbbbbbbbbb) is held back")
+            .says("rolled back 2 times");
     }
 }
 

@@ -6,7 +6,7 @@ use super::Checks;
 use super::machine::Machine;
 use crate::boot::checks::Findings;
 use crate::boot::chooser::bls::efi;
-use crate::boot::model::{LastResort, Mode, Step, Verdict};
+use crate::boot::model::{LastResort, Mode, Step, System, Verdict};
 use crate::boot::platform::system::{self, Manager};
 use crate::boot::records::history::{Boot, History};
 use crate::boot::records::report::Report;
@@ -70,10 +70,15 @@ impl BootingMachine<'_> {
 
         let mut history = self.machine.state.boots.clone();
         let known = history.rollback().map(|rollback| rollback.from);
-        if let Some(dropped) = record
-            .dropped
-            .filter(|dropped| known.as_ref() != Some(&dropped.name))
-        {
+        let follows_a_pass = history.0.last().is_some_and(|last| {
+            last.verdict == Verdict::Passed && last.boot_id != system::boot_id()
+        });
+        // An updater may apply one that is held back again.
+        let is_news = |dropped: &&System| {
+            known.as_ref() != Some(&dropped.name)
+                || (follows_a_pass && record.facts.memory.is_held_back(dropped))
+        };
+        if let Some(dropped) = record.dropped.filter(is_news) {
             history.add(Boot::dropped_by_loader(&dropped.name, &report));
         }
         history.add(Boot::new(&system::boot_id(), &report));

@@ -54,7 +54,7 @@ ostree_panic() {
     ostree_stage panics
     ostree_dies 'Kernel panic'
     ostree_boot 1 passed
-    shows 'health-checker status' 'debian panics' '2 times'
+    shows 'health-checker status' 'rolled back to debian 1' '2 times'
 }
 
 scenario_ostree_good_update() {
