@@ -21,6 +21,14 @@ fi
 function load_video {
   insmod all_video
 }
+# Prefer a font; if there is none, do without.
+if loadfont unicode ; then if [ x = x ]; then set gfxmode=auto; fi
+else set lang=en; fi
+if [ -n "$extra_cmdline" ]; then
+  submenu "Bootable snapshot" {
+    menuentry "Help" { true; }
+  }
+fi
 "#;
 const FOOTER: &str = "if [ -f  ${config_directory}/custom.cfg ]; then
   source ${config_directory}/custom.cfg

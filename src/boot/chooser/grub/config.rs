@@ -29,31 +29,53 @@ impl Config {
     pub fn parse(text: &str, bls_entries: &[Item]) -> Self {
         let mut config = Self::default();
         let mut lines = text.lines().map(str::trim);
-        // For each open "if", whether its "else" has begun.
-        let mut branches = Vec::new();
+        let mut branches = Branches::default();
         while let Some(line) = lines.next() {
             let words = shlex::split(line).unwrap_or_default();
             let words = Vec::from_iter(words.iter().map(String::as_str));
             config.reads_custom |= words.contains(&"source") && line.contains("/custom.cfg");
             match words[..] {
-                ["if", .., "fi" | "fi;"] => {}
-                ["if", ..] => branches.push(false),
-                ["else", ..] => drop(branches.last_mut().map(|is_else| *is_else = true)),
-                ["fi" | "fi;"] => drop(branches.pop()),
+                [] => {}
                 ["blscfg", ..] => {
                     config.uses_blscfg = true;
                     config.items.extend_from_slice(bls_entries);
                 }
-                ["set", assignment] | [assignment] if matches!(branches[..], [] | [true]) => {
-                    if let Some(default) = assignment.strip_prefix("default=") {
-                        default.clone_into(&mut config.default);
+                ["set", assignment] | [assignment] if assignment.starts_with("default=") => {
+                    if matches!(branches.0[..], [] | [true]) {
+                        config.default = assignment["default=".len()..].to_owned();
                     }
                 }
-                _ => config.items.extend(item(line, &mut lines)),
+                // An item behind a condition is for another case, as is SUSE's help on snapshots.
+                ["menuentry" | "submenu", ..] | [.., "{"] => {
+                    let item = item(line, &mut lines);
+                    config.items.extend(item.filter(|_| branches.0.is_empty()));
+                }
+                _ => branches.follow(line),
             }
         }
         config
     }
+}
+
+/// For each open `if`, whether its `else` has begun.
+#[derive(Default)]
+struct Branches(Vec<bool>);
+
+impl Branches {
+    fn follow(&mut self, line: &str) {
+        for word in line.split(';').flat_map(leading_keywords) {
+            match (word, self.0.last_mut()) {
+                ("if", _) => self.0.push(false),
+                ("else", Some(is_else)) => *is_else = true,
+                ("fi", _) => _ = self.0.pop(),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn leading_keywords(command: &str) -> impl Iterator<Item = &str> {
+    (command.split_whitespace()).take_while(|word| ["if", "then", "else", "fi"].contains(word))
 }
 
 /// Reads the block that `line` opens, if any, and returns it if it belongs in a menu.
