@@ -9,7 +9,7 @@ Version:        @VERSION@
 Release:        1%{?dist}
 Summary:        Health checks for systemd services
 # Ours, then those of the crates in the binary.
-License:        BSD-3-Clause AND Apache-2.0 AND ISC AND MIT
+License:        BSD-3-Clause AND Apache-2.0 AND ISC AND MIT AND Unicode-3.0
 Group:          System/Monitoring
 Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  cargo >= 1.85
