@@ -55,6 +55,13 @@ scenario_selinux() {
     holds 'systemctl kill --signal=STOP nginx'
     holds "until health-watch status --json | grep '\"healthy\".*\"restart_count\":1'; do sleep 2; done"
     nginx_runs_in httpd_t
+
+    # The watch and its list of restarts outlast a reboot.
+    power_off
+    power_on
+    holds 'health-probe unit:nginx --timeout 5min'
+    shows 'health-watch status' 'nginx +healthy' 'restarted .* timed out'
+    not_logged 'ordering cycle'
     holds 'health-watch remove nginx'
 
     wrap_nginx
