@@ -187,7 +187,8 @@ pub fn remove(scope: &Scope, name: &Name) -> Answer {
 pub fn pause(scope: &Scope, name: &Name, span: Option<Duration>) -> Answer {
     let name = &find_watch(scope, name)?;
     // Rounded up, so that it is never shorter than asked.
-    let until = span.map(|span| clock::unix_time() + span.as_secs_f64().ceil() as i64 + 1);
+    let seconds = span.map(|span| span.as_millis().div_ceil(1000) as i64 + 1);
+    let until = seconds.map(|seconds| clock::unix_time() + seconds);
     Store::new(scope, name).set_pause(Some(Pause { until }))?;
     let end = until.map_or_else(
         || format!("health-watch{} resume {name}", scope.flag()),
