@@ -6,7 +6,7 @@ use crate::app::App;
 use crate::container::Container;
 
 /// Answered by php-fpm's workers alone: FastCGI's FCGI_GET_VALUES.
-const PHP: &str = r#"--command "php -r 'fwrite(\$s = fsockopen(\"unix:///run/php/php-fpm.sock\"), hex2bin(\"0109000000000000\")); exit(fread(\$s, 1) ? 0 : 1);'""#;
+const PHP: &str = r"unix:/run/php/php-fpm.sock --contains FCGI_MPXS_CONNS --send '\x01\x09\x00\x00\x00\x11\x00\x00\x0f\x00FCGI_MPXS_CONNS'";
 
 fn each(apps: &[App], work: impl Fn(&App) + Sync) {
     thread::scope(|scope| {
@@ -25,12 +25,9 @@ fn debians_daemons_are_restarted_when_they_hang_and_at_no_other_time() {
     let php = debian.sh("basename /lib/systemd/system/php*-fpm.service .service");
     let watches = [
         ("nginx", "http://127.0.0.1/"),
-        (&postgres, "--command 'pg_isready -t 0'"),
-        ("mariadb", "--command 'mariadb-admin ping'"),
-        (
-            "redis-server",
-            r"tcp://127.0.0.1:6379 --send 'PING\r\n' --contains PONG",
-        ),
+        (&postgres, "postgres://127.0.0.1"),
+        ("mariadb", "mysql://127.0.0.1"),
+        ("redis-server", "redis://127.0.0.1"),
         (&php, PHP),
         ("ssh", "tcp://127.0.0.1:22 --contains SSH-2.0-"),
     ];
