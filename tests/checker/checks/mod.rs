@@ -2,6 +2,7 @@
 
 mod declared;
 mod faults;
+mod files;
 mod greenboot;
 mod plugins;
 mod settings;
