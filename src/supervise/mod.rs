@@ -106,27 +106,36 @@ struct Supervisor {
 
 impl Supervisor {
     fn run(mut self) -> Exit {
+        let mut has_signals = true;
         loop {
-            // Signals before reaping: until it is reaped, the service's ID cannot be reused.
-            while let Some(signal) = self.signals.take() {
-                let was_awaiting = self.machine.monitor().awaits_readiness();
-                self.handle(Event::Signal(signal));
-                if !was_awaiting {
-                    self.cpu_time = clock::cpu_time();
-                }
+            if let Some(exit) = has_signals.then(|| self.attend_to_signals()).flatten() {
+                return exit;
             }
-            while let Some((pid, exit)) = process::reap_any() {
-                if pid == self.service {
-                    self.handle(Event::ServiceEnded(exit));
-                    return exit;
-                }
-                self.collect(|runner| runner.reaped(pid, exit));
-            }
-            self.follow_job_control();
             self.collect(|runner| runner.poll(Instant::now()));
             self.handle(Event::Tick);
-            self.sleep();
+            has_signals = self.sleep().has(&self.signals);
         }
+    }
+
+    /// That includes SIGCHLD. Returns how the service ended, if it has.
+    fn attend_to_signals(&mut self) -> Option<Exit> {
+        // Signals before reaping: until it is reaped, the service's ID cannot be reused.
+        while let Some(signal) = self.signals.take() {
+            let was_awaiting = self.machine.monitor().awaits_readiness();
+            self.handle(Event::Signal(signal));
+            if !was_awaiting {
+                self.cpu_time = clock::cpu_time();
+            }
+        }
+        while let Some((pid, exit)) = process::reap_any() {
+            if pid == self.service {
+                self.handle(Event::ServiceEnded(exit));
+                return Some(exit);
+            }
+            self.collect(|runner| runner.reaped(pid, exit));
+        }
+        self.follow_job_control();
+        None
     }
 
     /// A shell gets its prompt back only when we stop too.
@@ -155,7 +164,7 @@ impl Supervisor {
         }
     }
 
-    fn sleep(&mut self) {
+    fn sleep(&mut self) -> wait::Ready {
         let resend = self
             .notifier
             .flush()
@@ -170,7 +179,7 @@ impl Supervisor {
         wait::readable(
             runners.filter_map(Runner::fd).chain([self.signals.as_fd()]),
             until,
-        );
+        )
     }
 
     fn collect(&mut self, outcome_of: impl Fn(&mut Runner) -> Option<Outcome>) {
