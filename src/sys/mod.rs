@@ -7,6 +7,7 @@ pub mod mounts;
 pub mod output;
 pub mod panic;
 pub mod process;
+pub mod resolver;
 pub mod service;
 pub mod signals;
 pub mod subprocess;

@@ -1,6 +1,6 @@
 //! Where a server is, and how to reach it.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::FileTypeExt;
 use std::time::Instant;
 
@@ -10,6 +10,7 @@ use super::connection::Connection;
 use super::stream::Stream;
 use super::url::Url;
 use super::{Failure, Options, failure, tls, unhealthy};
+use crate::sys::resolver;
 
 pub struct Endpoint {
     address: Address,
@@ -94,7 +95,7 @@ impl Endpoint {
         let addresses = match &self.address {
             Address::Known(addresses) => addresses,
             Address::Named(host, port) => {
-                found = ((host.as_str(), *port).to_socket_addrs())
+                found = resolver::look_up(host, *port)
                     .map_err(|error| failure("cannot find the host", error))?;
                 found.as_slice()
             }
