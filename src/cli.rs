@@ -97,6 +97,13 @@ pub fn complaint(early: &argh::EarlyExit) -> String {
         ["Unrecognized", "argument:", word, ..] if word.starts_with('-') => {
             let is_foreign = |c: char| c != '-' && !c.is_alphanumeric();
             let option = word.split(is_foreign).next().unwrap_or(word);
+            // A short option may have its value attached, as in mysql's -pPASSWORD.
+            let shown = if option.starts_with("--") {
+                usize::MAX
+            } else {
+                2
+            };
+            let option: String = option.chars().take(shown).collect();
             format!("Unrecognized argument: {option}")
         }
         _ => words.join(" ").trim_end_matches('.').to_owned(),

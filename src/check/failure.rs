@@ -11,7 +11,9 @@ use crate::{duration, text};
 pub enum Failure {
     Ended(Exit),
     Unhealthy(String),
-    /// A file, program or unit that the check names is not there, or is of no use.
+    /// The subject says that it is on its way up, which a restart would only set back.
+    Starting(String),
+    /// A file, program, unit or password that the check needs is not there, or is of no use.
     Missing(String),
     /// The check is written wrongly, so it can never pass.
     Invalid(String),
@@ -35,6 +37,7 @@ impl Failure {
     /// The same kind of failure, after a word on where it happened.
     pub fn within(mut self, what: impl fmt::Display) -> Self {
         if let Self::Unhealthy(cause)
+        | Self::Starting(cause)
         | Self::Missing(cause)
         | Self::Invalid(cause)
         | Self::Final(cause)
@@ -55,6 +58,7 @@ impl Failure {
     pub fn explain(self, timeout: Duration, setting: &str) -> String {
         match self {
             Self::Unhealthy(reason)
+            | Self::Starting(reason)
             | Self::Missing(reason)
             | Self::Invalid(reason)
             | Self::Final(reason) => reason,
@@ -87,6 +91,7 @@ impl fmt::Display for Failure {
             Self::Ended(exit @ Exit::Code(127)) => write!(f, "{exit} (command not found)"),
             Self::Ended(exit) => exit.fmt(f),
             Self::Unhealthy(reason)
+            | Self::Starting(reason)
             | Self::Missing(reason)
             | Self::Invalid(reason)
             | Self::Final(reason) => f.write_str(reason),

@@ -32,7 +32,7 @@ fn a_header_or_a_password_is_read_for_each_attempt() {
         let url = format!("http://me@localhost:{}/echo", nginx.port);
         let wrapped = wrapped(&format!("{url} {option} --contains auth={echoed}"), &[]);
         let file = wrapped.dir.path().join("secret");
-        wrapped.hear("cannot read secret");
+        wrapped.hear("cannot read");
         renew(&file, "Authorization: hunter2");
         wrapped.hear("lacks");
         renew(&file, right);

@@ -82,6 +82,7 @@ fn mistakes_are_refused() {
             ("--tls-name app", "--tls-name does not apply"),
             ("--max-age 1h", "--max-age does not apply"),
             ("--heder=hunter2", "--heder"),
+            ("-phunter2", "argument: -p"),
         ]
         .map(|(options, reason)| (format!("{WEB} {options}"), reason)),
     );
@@ -118,6 +119,15 @@ fn a_bad_line_of_a_header_file_is_named_by_number() {
     probe(&format!("{WEB} --header @headers"))
         .current_dir(&dir)
         .refuses("UTF-16");
+}
+
+#[test]
+fn a_secret_in_the_wrong_place_is_not_quoted() {
+    let said = Probe::parse(&format!("{WEB} --wait hunter2"))
+        .err()
+        .unwrap();
+    assert!(said.starts_with("--wait wants") && !said.contains(SECRET));
+    probe("redis://db --unix-socket @absent --password-file hunter2").refuses("cannot read");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use crate::text;
 
 /// These name our own descriptors, which a helper process lacks, and which are usually pipes.
 const DESCRIPTORS: [&str; 3] = ["/dev/stdin", "/dev/fd/", "/proc/self/fd/"];
+const PASSWORD_FILE: &str = "--password-file";
 
 pub struct OptionFile {
     option: &'static str,
@@ -34,12 +35,16 @@ impl OptionFile {
 
     /// Its text, with LF line ends.
     pub fn read(&self) -> Result<String, Failure> {
-        let Self { option, path, .. } = self;
         if let Some(content) = &self.inherited {
             return Ok(content.clone());
         }
-        let content = files::read_text(path).map_err(|error| {
-            match Failure::doing(format_args!("{option}: cannot read {path}"), error) {
+        let content = files::read_text(&self.path).map_err(|error| {
+            // People give the password itself by mistake.
+            let name = match self.option {
+                PASSWORD_FILE => "the file",
+                _ => &self.path,
+            };
+            match Failure::doing(format_args!("{}: cannot read {name}", self.option), error) {
                 Failure::Unhealthy(reason) => Failure::Missing(reason),
                 ours => ours,
             }
@@ -63,7 +68,7 @@ pub struct PasswordFile(OptionFile);
 impl PasswordFile {
     pub fn take(options: &mut Options) -> Result<Option<Self>, String> {
         let path = options.password_file.take();
-        path.map(|path| OptionFile::new("--password-file", path).map(Self))
+        path.map(|path| OptionFile::new(PASSWORD_FILE, path).map(Self))
             .transpose()
     }
 

@@ -92,7 +92,13 @@ impl Options {
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         cli::from_words("health-probe", &words).map_err(|early| match early.status {
             Ok(()) => "write a target and its options; see health-probe --help".into(),
-            Err(()) => cli::complaint(&early),
+            // The line may be from a file that not all can read, so no value is quoted.
+            Err(()) => match early.output.split('\'').collect::<Vec<_>>()[..] {
+                ["Error parsing option ", option, ..] if !early.output.contains("duplicate") => {
+                    format!("{option} wants a duration, such as 500ms or 1min 30s")
+                }
+                _ => cli::complaint(&early),
+            },
         })
     }
 

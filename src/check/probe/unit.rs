@@ -17,7 +17,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 enum State {
     Settled(Outcome),
     /// On its way up, and what to say if it does not get there in time.
-    Rising(&'static str),
+    Rising(Failure),
 }
 
 pub fn parse_name(name: &str) -> Result<String, String> {
@@ -53,8 +53,8 @@ pub fn examine(name: &str, uptime: Duration, deadline: Instant) -> Outcome {
                 left
             }
             (State::Settled(outcome), _) => return outcome,
-            (State::Rising(reason), _) => {
-                at_deadline = unhealthy(reason);
+            (State::Rising(failure), _) => {
+                at_deadline = failure;
                 PAUSE
             }
         };
@@ -96,12 +96,14 @@ fn state(unit: &Properties, watch: &Properties) -> State {
     let failure = match (unit.get("ActiveState"), unit.get("LoadState")) {
         ("active" | "reloading" | "refreshing", _) => return health(unit, watch),
         _ if unit.awaits_restart() => {
-            return State::Rising("the unit has ended, and waits to be restarted");
+            return State::Rising(unhealthy("the unit has ended, and waits to be restarted"));
         }
-        ("activating", _) => return State::Rising("the unit is still starting"),
+        ("activating", _) => return State::Rising(unhealthy("the unit is still starting")),
         // Queued behind other units, or half way through a restart.
         ("inactive" | "failed" | "deactivating", _) if unit.has_job() => {
-            return State::Rising("the unit is not active, and its job is still waiting");
+            return State::Rising(unhealthy(
+                "the unit is not active, and its job is still waiting",
+            ));
         }
         ("", _) => Failure::Trouble("systemd gave no answer".into()),
         ("failed", _) => Failure::Final("the unit has failed".into()),
@@ -123,14 +125,14 @@ fn health(unit: &Properties, watch: &Properties) -> State {
     let (own, watched) = (unit.get("StatusText"), watch.get("StatusText"));
     match watch.get("ActiveState") {
         _ if own.starts_with(UNHEALTHY) => verdict("wrapper", own),
-        _ if own.starts_with("Reloading; failing since ") => {
-            State::Rising("the unit has not passed its check since it was reloaded")
-        }
+        _ if own.starts_with("Reloading; failing since ") => State::Rising(unhealthy(
+            "the unit has not passed its check since it was reloaded",
+        )),
         "active" if watched.starts_with("Healthy") => State::Settled(Ok(())),
         "active" if watched.starts_with(UNHEALTHY) => verdict("watch", watched),
-        state if ["active", "activating"].contains(&state) || watch.has_job() => {
-            State::Rising("the unit has not passed its watch's check yet")
-        }
+        state if ["active", "activating"].contains(&state) || watch.has_job() => State::Rising(
+            Failure::Starting("the unit has not passed its watch's check yet".into()),
+        ),
         _ => State::Settled(Ok(())),
     }
 }

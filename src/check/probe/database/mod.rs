@@ -97,10 +97,14 @@ fn name(decoded: Vec<u8>) -> Result<Option<String>, String> {
     }
 }
 
+/// The type of a failure, which takes its reason. A login that is refused is `Missing`: the check
+/// lacks what it needs, and the server is none the worse.
+type Blame = fn(String) -> Failure;
+
 fn no_tls() -> Failure {
     unhealthy("the server does not offer TLS")
 }
 
 fn unknown_login_method() -> Failure {
-    unhealthy("the server wants a way of logging in that the probe does not have")
+    Failure::Missing("the server wants a way of logging in that the probe does not have".into())
 }

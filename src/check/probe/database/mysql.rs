@@ -7,10 +7,11 @@ use bytes::{Buf, BufMut};
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
-use super::{Login, MAX_REPLY, no_tls, unknown_login_method};
+use super::{Blame, Login, MAX_REPLY, no_tls, unknown_login_method};
+use crate::check::Failure::{self, Missing, Unhealthy};
+use crate::check::Outcome;
 use crate::check::probe::connection::Connection;
 use crate::check::probe::{tls, unhealthy};
-use crate::check::{Failure, Outcome};
 
 const DEFAULT_USER: &str = "root";
 const PROTOCOL_VERSION: u8 = 10;
@@ -53,16 +54,18 @@ pub async fn ask(connection: Connection, channel: Channel<'_>, login: &Login<'_>
         Ok(()) => Ok(()),
         Err(Stop::Failed(failure)) => Err(failure),
         Err(Stop::Refused(code)) => {
-            let meaning = match code {
-                1053 => "is shutting down",
+            let (blame, meaning): (Blame, _) = match code {
+                1053 => (Unhealthy, "is shutting down"),
                 _ if login.password.is_none() => return Ok(()),
-                1040 | 1203 => "has no free connection",
-                1045 | 1698 => "refuses the user or the password",
-                1129 | 1130 => "does not let this host in",
-                3159 => "wants TLS; give --cacert",
-                _ => "refuses the login",
+                1040 | 1203 => (Unhealthy, "has no free connection"),
+                1045 | 1698 => (Missing, "refuses the user or the password"),
+                1129 | 1130 => (Missing, "does not let this host in"),
+                1820 | 1862 => (Missing, "says that the password has expired"),
+                3118 | 3955 | 4150 | 4151 => (Missing, "has locked the account"),
+                3159 => (Missing, "wants TLS; give --cacert"),
+                _ => (Unhealthy, "refuses the login"),
             };
-            Err(unhealthy(format!("the server {meaning} (error {code})")))
+            Err(blame(format!("the server {meaning} (error {code})")))
         }
     }
 }
@@ -145,8 +148,8 @@ impl Server {
                 [MORE_DATA, FOUND_IN_CACHE] => continue,
                 [MORE_DATA, NOT_IN_CACHE] if self.is_private => [password, b"\0"].concat(),
                 [MORE_DATA, NOT_IN_CACHE] => {
-                    obstacle = Some(unhealthy(
-                        "the server takes this password only with TLS or --unix-socket",
+                    obstacle = Some(Missing(
+                        "the server takes this password only with TLS or --unix-socket".into(),
                     ));
                     vec![0]
                 }

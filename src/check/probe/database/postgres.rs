@@ -9,10 +9,11 @@ use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, Scr
 use postgres_protocol::message::backend::{ErrorResponseBody, Message};
 use postgres_protocol::message::frontend;
 
-use super::{Login, MAX_REPLY, no_tls, unknown_login_method};
+use super::{Blame, Login, MAX_REPLY, no_tls, unknown_login_method};
+use crate::check::Failure::{self, Missing, Starting, Unhealthy};
+use crate::check::Outcome;
 use crate::check::probe::connection::Connection;
 use crate::check::probe::{tls, unhealthy};
-use crate::check::{Failure, Outcome};
 
 const DEFAULT_USER: &str = "postgres";
 const CANNOT_CONNECT_NOW: &str = "57P03";
@@ -133,16 +134,17 @@ fn judge(error: &ErrorResponseBody, login: &Login) -> Outcome {
     let code = (code.and_then(|code| String::from_utf8(code).ok()))
         .filter(|code| code.len() == 5 && code.bytes().all(|it| it.is_ascii_alphanumeric()))
         .ok_or_else(|| malformed(()))?;
-    let meaning = match code.as_str() {
-        CANNOT_CONNECT_NOW => "is starting, recovering or shutting down",
+    let (blame, meaning): (Blame, _) = match code.as_str() {
+        CANNOT_CONNECT_NOW => (Starting, "is starting, recovering or shutting down"),
         _ if login.password.is_none() => return Ok(()),
-        "28P01" => "refuses the user or the password",
-        "28000" => "does not let this user in; see its pg_hba.conf",
-        "3D000" => "has no such database",
-        "53300" => "has no free connection",
-        _ => "refuses the login",
+        "28P01" => (Missing, "refuses the user or the password"),
+        "28000" => (Missing, "does not let this user in; see its pg_hba.conf"),
+        "3D000" => (Missing, "has no such database"),
+        "42501" => (Missing, "does not let this user into the database"),
+        "53300" => (Unhealthy, "has no free connection"),
+        _ => (Unhealthy, "refuses the login"),
     };
-    Err(unhealthy(format!("the server {meaning} (SQLSTATE {code})")))
+    Err(blame(format!("the server {meaning} (SQLSTATE {code})")))
 }
 
 fn malformed<E>(_: E) -> Failure {

@@ -1,20 +1,25 @@
 //! `redis://`: PING is answered with PONG.
 
-use super::Login;
+use super::{Blame, Login};
+use crate::check::Failure::{self, Missing, Starting, Unhealthy};
+use crate::check::Outcome;
 use crate::check::probe::connection::Connection;
 use crate::check::probe::{tls, unhealthy};
-use crate::check::{Failure, Outcome};
 
 /// How an error begins, and our words for it. Its own may quote what we sent.
-const ERRORS: [(&str, &str); 8] = [
-    ("-LOADING", "is still loading its data"),
-    ("-NOAUTH", "wants a password; give --password-file"),
-    ("-WRONGPASS", "refuses the user or the password"),
-    ("-NOPERM", "does not let this user PING"),
-    ("-BUSY", "is busy with a script"),
-    ("-MASTERDOWN", "has lost its master"),
-    ("-MISCONF", "cannot save its data"),
-    ("-ERR max number of clients", "has no free connection"),
+const ERRORS: [(&str, Blame, &str); 8] = [
+    ("-LOADING", Starting, "is still loading its data"),
+    ("-NOAUTH", Missing, "wants a password; give --password-file"),
+    ("-WRONGPASS", Missing, "refuses the user or the password"),
+    ("-NOPERM", Missing, "does not let this user PING"),
+    ("-BUSY", Unhealthy, "is busy with a script"),
+    ("-MASTERDOWN", Unhealthy, "has lost its master"),
+    ("-MISCONF", Unhealthy, "cannot save its data"),
+    (
+        "-ERR max number of clients",
+        Unhealthy,
+        "has no free connection",
+    ),
 ];
 
 pub async fn ask(
@@ -43,12 +48,13 @@ async fn call(connection: &mut Connection, words: &[&str], wanted: &str) -> Outc
     if line.trim_ascii_end() == wanted.as_bytes() {
         return Ok(());
     }
-    let known = (ERRORS.iter()).find(|(start, _)| line.starts_with(start.as_bytes()));
-    Err(unhealthy(match (known, line[0]) {
-        (Some((_, meaning)), _) => format!("the server {meaning}"),
-        (None, b'-') => format!("the server answers {} with an error", words[0]),
-        (None, _) => "the reply is not that of Redis".into(),
-    }))
+    let known = (ERRORS.iter()).find(|(start, ..)| line.starts_with(start.as_bytes()));
+    Err(match (known, line[0], words[0]) {
+        (Some((_, blame, meaning)), ..) => blame(format!("the server {meaning}")),
+        (None, b'-', "AUTH") => Missing("the server has no use for the password".into()),
+        (None, b'-', _) => unhealthy("the server answers PING with an error"),
+        (None, ..) => unhealthy("the reply is not that of Redis"),
+    })
 }
 
 async fn read_line(connection: &mut Connection) -> Result<Vec<u8>, Failure> {
