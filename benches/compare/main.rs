@@ -7,6 +7,7 @@ mod servers;
 mod support;
 
 mod checker;
+mod databases;
 mod measure;
 mod readiness;
 mod rig;
@@ -26,6 +27,8 @@ const SECTIONS: &[Section] = &[
     ("size", runs::size),
     ("run", runs::one_run),
     ("checks", steady::checks),
+    ("databases", databases::beside_clients),
+    ("field", databases::field),
     ("idle", steady::idle),
     ("ready", readiness::delay),
     ("startup", readiness::load),

@@ -60,28 +60,46 @@ pub fn race(commands: &mut [Command], rounds: usize) -> Vec<Cost> {
     medians.collect()
 }
 
-/// Of all its threads, and none of its children.
-pub fn own_cpu(pid: u32) -> f64 {
-    let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(pid as i32)).unwrap();
-    millis(clock.now().unwrap().into())
+/// A wrapper, and the helper processes in which its probes run.
+fn with_helpers(pid: u32) -> impl Iterator<Item = u32> {
+    let children = healthbox::sys::tree::children(Pid::from_raw(pid as i32));
+    let is_helper = |child: &u32| {
+        fs::read_to_string(format!("/proc/{child}/comm")).is_ok_and(|name| name == "(probe)\n")
+    };
+    let children = children.into_iter().map(|child| child.as_raw() as u32);
+    children.filter(is_helper).chain([pid])
 }
 
-pub fn anonymous_kib(pid: u32) -> u64 {
-    number(
-        &fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap(),
-        "Anonymous",
+/// Of its threads and helpers, and none of its other children.
+pub fn own_cpu(pid: u32) -> f64 {
+    let clock = |pid| ClockId::pid_cpu_clock_id(Pid::from_raw(pid as i32)).unwrap();
+    millis(
+        with_helpers(pid)
+            .map(|pid| Duration::from(clock(pid).now().unwrap()))
+            .sum(),
     )
 }
 
-pub fn threads(pid: u32) -> usize {
-    fs::read_dir(format!("/proc/{pid}/task")).unwrap().count()
+/// A page that it shares with a helper counts once.
+pub fn anonymous_kib(pid: u32) -> u64 {
+    let rollup = |pid| fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
+    with_helpers(pid)
+        .map(|pid| number(&rollup(pid), "Pss_Anon"))
+        .sum()
 }
 
-/// How often its threads have gone to sleep.
+fn tasks(pid: u32) -> impl Iterator<Item = fs::DirEntry> {
+    with_helpers(pid).flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten())
+}
+
+/// With its helpers'.
+pub fn threads(pid: u32) -> usize {
+    tasks(pid).count()
+}
+
+/// How often those have gone to sleep.
 pub fn sleeps(pid: u32) -> u64 {
-    let tasks = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-    let statuses =
-        tasks.map(|task| fs::read_to_string(task.unwrap().path().join("status")).unwrap());
+    let statuses = tasks(pid).map(|task| fs::read_to_string(task.path().join("status")).unwrap());
     statuses
         .map(|status| number(&status, "voluntary_ctxt_switches"))
         .sum()

@@ -68,7 +68,7 @@ pub fn watch(contestants: Vec<Contestant>, watchdog: Duration, checks: u32) -> V
 
 pub fn checks(rig: &Rig) {
     let http = rig.http("ok");
-    let mut contestants = vec![Contestant::probe(rig, "HTTP", &http)];
+    let mut contestants = Contestant::probe_under_each(rig, "HTTP", &http);
     contestants.extend(Contestant::shell_under_each(
         rig,
         "curl",
@@ -79,8 +79,14 @@ pub fn checks(rig: &Rig) {
         contestants.extend(Contestant::shell_under_each(rig, &rig::name(peer), &script));
     }
     contestants.extend(Contestant::shell_under_each(rig, "sh -c true", "true"));
-    contestants.push(Contestant::probe(rig, "HTTPS", &rig.https("ok")));
-    contestants.push(Contestant::probe(rig, "gRPC", &rig.grpc()));
+    let socket = format!("unix:{}/http.sock", rig.nginx.dir.path().display());
+    for (kind, line) in [
+        ("HTTPS", rig.https("ok")),
+        ("gRPC", rig.grpc()),
+        ("unix:", socket),
+    ] {
+        contestants.extend(Contestant::probe_under_each(rig, kind, &line));
+    }
     let floor = ["floor", &rig.nginx.port.to_string()];
     contestants.push(Contestant::new(rig, "floor.c, HTTP".to_owned(), &floor));
     let results = watch(contestants, Duration::from_millis(400), 200);
@@ -93,7 +99,7 @@ pub fn checks(rig: &Rig) {
             "Times the first",
             "Own CPU, ms",
             "Anonymous KiB",
-            "Threads",
+            "Tasks",
         ],
     );
     for Steady {
@@ -111,7 +117,7 @@ pub fn checks(rig: &Rig) {
 
 pub fn idle(rig: &Rig) {
     let start = |contestant: Contestant| contestant.start(Duration::from_secs(30));
-    let mut contestants = vec![Contestant::probe(rig, "HTTP", &rig.http("ok"))];
+    let mut contestants = Contestant::probe_under_each(rig, "HTTP", &rig.http("ok"));
     contestants.extend(Contestant::shell_under_each(rig, "sh -c true", "true"));
     let mut running: Vec<(Wrapped, u32)> = Vec::new();
     for wrapped in contestants.into_iter().map(start) {
@@ -151,7 +157,7 @@ pub fn idle(rig: &Rig) {
             "Wrapper, check",
             "Wake-ups in 10 s",
             "Anonymous KiB",
-            "Threads",
+            "Tasks",
         ],
     );
     for ((wrapped, pid), before) in running.into_iter().zip(before) {

@@ -28,6 +28,20 @@ impl Contestant {
         contestant
     }
 
+    /// `line` under our wrapper, and under each other build of it.
+    pub fn probe_under_each(rig: &Rig, kind: &str, line: &str) -> Vec<Self> {
+        let others = rig.earlier.iter().map(|binary| {
+            let name = format!("{}, {kind} probe", binary.display());
+            let mut other = Self::new(rig, name, &[binary.to_str().unwrap(), "sd-healthcheck"]);
+            other.command.env("SD_HEALTHCHECK_PROBE", line);
+            other
+        });
+        [Self::probe(rig, kind, line)]
+            .into_iter()
+            .chain(others)
+            .collect()
+    }
+
     pub fn shell(rig: &Rig, wrapper: &Path, kind: &str, script: &str) -> Self {
         let name = format!("{}, {kind}", rig::name(wrapper));
         let mut contestant = Self::new(rig, name, &[wrapper.to_str().unwrap()]);
