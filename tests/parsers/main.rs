@@ -38,7 +38,7 @@ fn every_parser_keeps_its_promises() {
     let mut random = fastrand::Rng::with_seed(1);
     for parser in properties::parsers() {
         for round in 0..5000 {
-            let mut input = random.choice(parser.samples).unwrap().as_bytes().to_vec();
+            let mut input = random.choice(parser.samples).unwrap().to_vec();
             (0..round % 5).for_each(|_| mutate(&mut random, &mut input));
             let held = panic::catch_unwind(|| (parser.check)(&input)).is_ok();
             assert!(held, "{}: {}", parser.name, input.escape_ascii());

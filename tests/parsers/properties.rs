@@ -7,18 +7,31 @@ use healthbox::{duration, text};
 mod boot;
 #[path = "config.rs"]
 mod config;
+#[path = "replies.rs"]
+mod replies;
 
-pub struct Parser {
+pub struct Parser<Sample: ?Sized + 'static = str> {
     pub name: &'static str,
     pub check: fn(&[u8]),
     /// Valid inputs, to mutate.
-    pub samples: &'static [&'static str],
+    pub samples: &'static [&'static Sample],
 }
 
-pub fn parsers() -> impl Iterator<Item = &'static Parser> {
-    [PARSERS, boot::PARSERS, config::PARSERS]
+pub fn parsers() -> impl Iterator<Item = Parser<[u8]>> {
+    let of_text = [PARSERS, boot::PARSERS, config::PARSERS]
         .into_iter()
-        .flatten()
+        .flatten();
+    (of_text.map(Parser::of_bytes)).chain(replies::PARSERS.iter().map(Parser::of_bytes))
+}
+
+impl<Sample: ?Sized + AsRef<[u8]>> Parser<Sample> {
+    fn of_bytes(&self) -> Parser<[u8]> {
+        Parser {
+            name: self.name,
+            check: self.check,
+            samples: Vec::from_iter(self.samples.iter().map(|it| Sample::as_ref(it))).leak(),
+        }
+    }
 }
 
 const PARSERS: &[Parser] = &[

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod containers;
+mod databases;
 mod grpc;
 mod http;
 mod local;
@@ -16,6 +18,8 @@ mod usage;
 mod wrapper;
 
 use std::process::{Command, Output};
+
+use nix::sched::{CloneFlags, unshare};
 
 /// Every password and token in these tests, and what awkward servers put in their replies.
 const SECRET: &str = "hunter2";
@@ -106,4 +110,24 @@ fn isolated(script: &str, dir: &std::path::Path) -> Option<Command> {
             .current_dir(dir);
         command
     })
+}
+
+/// Moves this thread, and all that it starts, into a network that has only loopback and `address`.
+/// The address has a name, without which MariaDB would count no error against it.
+#[must_use]
+fn own_network(address: &str) -> bool {
+    let has_moved = unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS).is_ok();
+    let possible = support::require(has_moved && support::has_program("ip"), "root and ip");
+    if possible {
+        let hosts = tempfile::NamedTempFile::new().unwrap();
+        let script = r#"
+            ip link set lo up
+            ip address add "$0" dev lo
+            printf '127.0.0.1 localhost\n%s remote.test\n' "$0" >"$1"
+            mount --make-rprivate /
+            mount --bind "$1" /etc/hosts"#;
+        let mut shell = Command::new("sh");
+        servers::databases::succeed(shell.args(["-ec", script, address]).arg(hosts.path()));
+    }
+    possible
 }

@@ -7,7 +7,7 @@ use std::{env, fs};
 #[path = "../properties.rs"]
 mod properties;
 
-static PARSER: LazyLock<&properties::Parser> = LazyLock::new(|| {
+static PARSER: LazyLock<properties::Parser<[u8]>> = LazyLock::new(|| {
     let name = env::var("PARSER").unwrap();
     properties::parsers()
         .find(|parser| parser.name == name)

@@ -1,5 +1,7 @@
 //! Servers on loopback, each in a directory of its own, and gone when dropped.
 
+pub mod databases;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, TcpStream};
@@ -23,7 +25,7 @@ impl Drop for Process {
 }
 
 pub struct Server {
-    _process: Process,
+    process: Process,
     pub dir: TempDir,
     pub port: u16,
     pub tls_port: u16,
@@ -31,9 +33,7 @@ pub struct Server {
 
 impl Server {
     pub fn nginx() -> Option<Self> {
-        let program = ["nginx", "/usr/sbin/nginx"]
-            .into_iter()
-            .find(|name| has_program(name));
+        let program = find_daemon("nginx");
         require(program.is_some(), "nginx").then_some(())?;
         let template = fs::read_to_string(format!("{HERE}/nginx.conf")).unwrap();
         Some(Self::on_free_ports(
@@ -45,7 +45,7 @@ impl Server {
                     .replace("@HTTP@", &port.to_string())
                     .replace("@HTTPS@", &tls_port.to_string());
                 fs::write(dir.join("nginx.conf"), config).unwrap();
-                let mut nginx = Command::new(program.unwrap());
+                let mut nginx = Command::new(program.as_ref().unwrap());
                 nginx
                     .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
                     .arg(dir);
@@ -59,16 +59,10 @@ impl Server {
         Some(Self::on_free_ports(
             TempDir::new().unwrap(),
             "redis.sock",
-            |_, port, _| {
+            |dir, port, _| {
                 let mut redis = Command::new("redis-server");
-                redis.args([
-                    "--bind",
-                    "127.0.0.1",
-                    "--unixsocket",
-                    "redis.sock",
-                    "--save",
-                    "",
-                ]);
+                redis.args(["--bind", "127.0.0.1", "--save", "", "--unixsocket"]);
+                redis.arg(dir.join("redis.sock"));
                 redis.args(["--port", &port.to_string()]).args(options);
                 redis
             },
@@ -106,7 +100,7 @@ impl Server {
             .unwrap_or_else(|| panic!("{:?}", fs::read_to_string(dir.path().join("error.log"))));
         let [port, tls_port] = [port, tls_port].map(|port| port.parse().unwrap());
         Some(Self {
-            _process: process,
+            process,
             dir,
             port,
             tls_port,
@@ -135,7 +129,7 @@ impl Server {
             });
             if is_up() {
                 return Self {
-                    _process: process,
+                    process,
                     dir,
                     port,
                     tls_port,
@@ -148,6 +142,12 @@ impl Server {
     pub fn log(&self) -> String {
         fs::read_to_string(self.dir.path().join("error.log")).unwrap()
     }
+}
+
+/// Its name or path. Only root has `/usr/sbin` on the path.
+fn find_daemon(name: &str) -> Option<String> {
+    let candidates = [name.to_owned(), format!("/usr/sbin/{name}")];
+    candidates.into_iter().find(|name| has_program(name))
 }
 
 pub fn certificates() -> Option<TempDir> {
