@@ -41,6 +41,11 @@ impl Definition {
     pub fn from_section(section: &mut Section) -> Option<Self> {
         section.keep_later_of("Probe", "Command");
         let (probes, commands) = (section.take_all("Probe"), section.take_all("Command"));
+        if let Some(line) = commands.iter().find(|line| line.text.starts_with('#')) {
+            let problem = "Command=: a comment would always pass; put the # before the key";
+            section.reject(&line.origin, problem);
+            return None;
+        }
         if !commands.is_empty() {
             return Some(Self {
                 test: Test::Command(Command::shell(script(&commands))),

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use crate::sys::files;
 use crate::text;
 
+pub const DANGLING_LINK: &str = "it is a link that leads nowhere";
+
 /// How the names end that editors and package managers leave behind.
 const LEFTOVERS: &str =
     "bak disabled new old orig pacnew pacorig pacsave rej rpmnew rpmorig rpmsave swp";
@@ -31,12 +33,13 @@ fn unless_absent<T>(path: &Path, result: io::Result<T>) -> Option<io::Result<T>>
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => path
             .is_symlink()
-            .then(|| Err(io::Error::other("it is a link that leads nowhere"))),
+            .then(|| Err(io::Error::other(DANGLING_LINK))),
         other => Some(other),
     }
 }
 
-/// The regular files in a directory of scripts, in order, less the leftovers.
+/// The regular files in a directory of scripts, in order, less the leftovers. A link that leads
+/// nowhere is among them, with its own metadata.
 pub fn list_programs(directory: &Path, mistakes: &mut Vec<String>) -> Vec<(PathBuf, Metadata)> {
     let paths = list(directory).transpose().unwrap_or_else(|error| {
         mistakes.push(text::file_error(directory, &error));
@@ -48,6 +51,9 @@ pub fn list_programs(directory: &Path, mistakes: &mut Vec<String>) -> Vec<(PathB
         .filter(|path| !is_leftover(path));
     let files = paths.filter_map(|path| match fs::metadata(&path) {
         Ok(file) => file.is_file().then_some((path, file)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            fs::symlink_metadata(&path).ok().map(|link| (path, link))
+        }
         Err(error) => {
             log::warn!("{} is not run: {}", path.display(), text::os_error(&error));
             None

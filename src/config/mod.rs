@@ -14,7 +14,7 @@ mod section;
 mod syntax;
 pub mod value;
 
-pub use files::{file_name, is_leftover, list, list_programs, read};
+pub use files::{DANGLING_LINK, file_name, is_leftover, list, list_programs, read};
 pub use section::{Section, Setting};
 use syntax::Line;
 

@@ -137,11 +137,18 @@ impl Section {
         let unknown = (self.keys.into_values())
             .filter(|key| !is_extension(&key.spelling))
             .map(|key| {
-                let name = quotable(&key.spelling).map_or(String::new(), |key| format!(" {key}="));
+                let name = quotable(&key.spelling)
+                    .filter(|key| self.known_keys.iter().any(|known| begin_alike(key, known)))
+                    .map_or(String::new(), |key| format!(" {key}="));
                 let origin = key.origin;
                 format!("{origin}: unknown key{name}; this section takes {known}=")
             });
         self.problems.unknown.extend(unknown);
         self.problems
     }
+}
+
+/// Tells a mistyped key from a wrapped line of base64, which also ends in `=`.
+fn begin_alike(one: &str, other: &str) -> bool {
+    matches!((one.get(..3), other.get(..3)), (Some(one), Some(other)) if one.eq_ignore_ascii_case(other))
 }

@@ -1,6 +1,8 @@
 //! How long checks may take. Each question to systemd costs a process, so it is put only when
 //! needed, and once for all checks.
 
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,8 +12,10 @@ use crate::boot::platform::system::{self, Manager};
 use crate::sys::{signals, wait};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
-/// The default time-out stands still while another unit is starting, but not for ever.
+/// The default time-out stands still while a unit or the check's subject is starting, but not for ever.
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(60 * 60);
+/// A unit that times out and is restarted always has a start job, so its later ones do not count.
+const MOST_STARTS: usize = 2;
 /// Kept back from the unit's own time-out for the hook, telemetry and the loader.
 const TIME_TO_RECOVER: Duration = Duration::from_secs(60);
 /// What is left to the checks that are running when the boot has failed.
@@ -32,6 +36,8 @@ pub struct Clock {
     unit_timeout: LazyLock<Option<Duration>>,
     manager: LazyLock<Manager>,
     jobs: Mutex<Option<Jobs>>,
+    /// The IDs of the start jobs that each unit has been seen with.
+    starts: Mutex<BTreeMap<String, BTreeSet<String>>>,
     /// For how long other units have been seen starting, in all.
     busy_millis: AtomicU64,
 }
@@ -50,6 +56,8 @@ pub struct Timer<'a> {
     item: &'a Item,
     pub began: Instant,
     busy_before: Duration,
+    /// When the check's subject last said that it was on its way up.
+    last_starting: Cell<Instant>,
 }
 
 impl Clock {
@@ -61,15 +69,18 @@ impl Clock {
             unit_timeout: LazyLock::new(system::start_timeout),
             manager: LazyLock::new(system::manager),
             jobs: Mutex::new(None),
+            starts: Mutex::default(),
             busy_millis: AtomicU64::new(0),
         }
     }
 
     pub fn start<'a>(&'a self, item: &'a Item) -> Timer<'a> {
+        let began = Instant::now();
         Timer {
             clock: self,
             item,
-            began: Instant::now(),
+            began,
+            last_starting: Cell::new(began),
             busy_before: self.busy_time(),
         }
     }
@@ -94,12 +105,23 @@ impl Clock {
         Duration::from_millis(self.busy_millis.load(Ordering::Relaxed))
     }
 
+    fn other_units_are_starting(&self) -> bool {
+        let mut starts = self.starts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut any = false;
+        for (unit, job) in system::starting_units() {
+            let jobs = starts.entry(unit).or_default();
+            jobs.insert(job);
+            any |= jobs.len() <= MOST_STARTS;
+        }
+        any
+    }
+
     fn jobs(&self, stay_fresh: Duration) -> Jobs {
         let mut jobs = self.jobs.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(fresh) = jobs.filter(|jobs| jobs.seen_at.elapsed() < stay_fresh) {
             return fresh;
         }
-        let busy = system::other_units_are_starting();
+        let busy = self.other_units_are_starting();
         let seen_at = Instant::now();
         let earlier = jobs.unwrap_or(Jobs {
             seen_at: self.started,
@@ -153,13 +175,18 @@ impl Timer<'_> {
             .is_some_and(|shared| self.began - self.clock.started > shared / 2)
     }
 
-    /// `Wait=` runs from the moment that no other unit is still starting.
+    /// A database may still be recovering long after its unit has turned active.
+    pub fn subject_is_starting(&self) {
+        self.last_starting.set(Instant::now());
+    }
+
+    /// `Wait=` runs from the moment that neither the subject nor another unit is still starting.
     pub fn may_retry(&self) -> bool {
         if self.item.wait.is_zero() || !self.clock.is_starting_up() {
             return false;
         }
         let jobs = self.clock.jobs(JOBS_STAY_FRESH);
-        jobs.busy || Instant::now() < self.began.max(jobs.last_busy) + self.item.wait
+        jobs.busy || Instant::now() < self.last_starting.get().max(jobs.last_busy) + self.item.wait
     }
 
     /// Returns whether there is still a point in going on.
@@ -198,7 +225,9 @@ impl Timer<'_> {
         }
         // Whoever asks for a long wait does not want it cut short by a default.
         let timeout = DEFAULT_TIMEOUT.max(item.wait + item.attempt_timeout.unwrap_or_default());
-        self.began + timeout + LONGEST_STANDSTILL.min(clock.busy_time() - self.busy_before)
+        let standstill =
+            (clock.busy_time() - self.busy_before).max(self.last_starting.get() - self.began);
+        self.began + timeout + LONGEST_STANDSTILL.min(standstill)
     }
 
     /// What the unit's time-out leaves for all checks that have none of their own.

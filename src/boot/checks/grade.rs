@@ -6,6 +6,7 @@ use super::item::{Item, Origin};
 use super::plugins;
 use crate::boot::records::report::{CheckReport, Grade};
 use crate::check::{Command, Failure, definition};
+use crate::config;
 use crate::sys::process::Exit;
 
 const SYNTAX_ERROR: Failure = Failure::Ended(Exit::Code(2));
@@ -46,6 +47,7 @@ impl Item {
     pub fn classify(&self, failure: Failure) -> Failure {
         match (&self.origin, failure) {
             (_, failure @ (Failure::Trouble(_) | Failure::Interrupted)) => failure,
+            _ if self.is_dangling_link() => Failure::Missing(config::DANGLING_LINK.into()),
             (Origin::Plugin(path) | Origin::Greenboot(path), failure) => {
                 match (plugins::encoding_problem(path), failure) {
                     (Some(problem), _) => Failure::Invalid(problem),

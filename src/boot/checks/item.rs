@@ -99,6 +99,11 @@ impl Item {
         }
     }
 
+    pub fn is_dangling_link(&self) -> bool {
+        self.script()
+            .is_some_and(|path| path.is_symlink() && !path.exists())
+    }
+
     pub fn definition(&self) -> Option<&Definition> {
         match &self.origin {
             Origin::Declared(definition) => definition.as_ref(),

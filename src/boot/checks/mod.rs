@@ -62,6 +62,7 @@ pub fn run(config: &Config, context: &Context, progress: &impl Progress) -> Find
         items,
         mistakes,
         unmatched,
+        matched,
     } = Suite::gather(config, context);
     let warnings = [&config.warnings[..], &unmatched].concat();
     let has_unclear_settings = config.boot.has_mistake || !unmatched.is_empty();
@@ -83,7 +84,7 @@ pub fn run(config: &Config, context: &Context, progress: &impl Progress) -> Find
         calls_for_recovery: !has_unclear_settings
             && results().any(|(item, check)| item.calls_for_recovery(check)),
         has_unclear_settings,
-        proven: proven::update(context.proven, results()),
+        proven: proven::update(context.proven, results(), matched),
         mistakes: [mistakes, warnings].concat(),
         checks,
         items,

@@ -16,8 +16,9 @@ pub fn has_passed(item: &Item, proven: &BTreeSet<String>) -> bool {
 pub fn update<'a>(
     before: &BTreeSet<String>,
     results: impl Iterator<Item = (&'a Item, &'a CheckReport)>,
+    sections: Vec<String>,
 ) -> BTreeSet<String> {
-    let mut proven = BTreeSet::new();
+    let mut proven = BTreeSet::from_iter(sections);
     for (item, report) in results {
         let has_passed = |it: &String| report.result == Grade::Passed || before.contains(it);
         proven.extend(fingerprints(item).into_iter().filter(has_passed));
@@ -25,6 +26,11 @@ pub fn update<'a>(
     let absent: Vec<_> = before.difference(&proven).cloned().collect();
     proven.extend(absent.into_iter().take(MOST_ABSENT));
     proven
+}
+
+/// Stands for a `[Check NAME]` that has named a script at some boot, and so is not mistyped.
+pub fn section(name: &str) -> String {
+    format!("[{}]", name.to_lowercase())
 }
 
 /// A script is known by its path, and a declared check by its name and each of its lines.

@@ -93,6 +93,9 @@ impl Item {
                 break;
             }
             finished.outcome = finished.outcome.map_err(|failure| self.classify(failure));
+            if matches!(finished.outcome, Err(Failure::Starting(_))) {
+                timer.subject_is_starting();
+            }
             let may_help = |failure: &Failure| {
                 !matches!(
                     failure,

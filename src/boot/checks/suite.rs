@@ -13,6 +13,8 @@ pub struct Suite {
     pub mistakes: Vec<String>,
     /// A message for each section that names no check. It may have been meant to turn one off.
     pub unmatched: Vec<String>,
+    /// Fingerprints of the sections that name a script.
+    pub matched: Vec<String>,
 }
 
 impl Suite {
@@ -22,10 +24,12 @@ impl Suite {
         items.extend(stock::applicable(context.in_unit));
 
         let mut unclaimed: BTreeSet<_> = config.checks.keys().cloned().collect();
+        let mut matched = Vec::new();
         items.retain_mut(|item| {
             let sections = item.sections(config);
             for settings in &sections {
                 unclaimed.remove(&settings.name.to_lowercase());
+                matched.extend(item.script().map(|_| proven::section(&settings.name)));
             }
             let is_wanted = !is_disabled_for_greenboot(item, config)
                 && !sections.iter().any(|settings| settings.disabled);
@@ -41,6 +45,9 @@ impl Suite {
                 let mut item = Item::declared(name, settings.definition.as_ref());
                 item.adjust(settings);
                 items.extend((!settings.disabled).then_some(item));
+            } else if context.proven.contains(&proven::section(name)) {
+                // No typo: an update has removed the script, and recovery must be there for it.
+                log::warn!("{origin}: the check {name} is gone; remove the section");
             } else if !stock::is_known(name) && context.plugin_dir.is_none() {
                 unmatched.push(format!(
                     "{origin}: there is no check named {name}; correct the name, add Probe= or Command=, or remove the section"
@@ -48,17 +55,23 @@ impl Suite {
             }
         }
 
-        for item in &mut items {
+        items.retain_mut(|item| {
             item.standing = match proven::has_passed(item, context.proven) {
                 true => Standing::Proven,
                 false if context.is_known_good => Standing::NewOnKnownGood,
                 false => Standing::New,
             };
-        }
+            let never_ran = item.standing != Standing::Proven && item.is_dangling_link();
+            if never_ran {
+                log::warn!("{} is not run: {}", item.label(), config::DANGLING_LINK);
+            }
+            !never_ran
+        });
         Self {
             items,
             mistakes,
             unmatched,
+            matched,
         }
     }
 }

@@ -149,7 +149,7 @@ impl Config {
 fn is_set_aside(path: &Path) -> bool {
     let name = config::file_name(path).to_lowercase();
     let is_drop_in = name.ends_with(".conf") && !name.starts_with('.');
-    !is_drop_in && (config::is_leftover(path) || name.contains(".conf."))
+    !is_drop_in && (config::is_leftover(path) || name.ends_with(".off"))
 }
 
 impl From<&mut Section> for Boot {

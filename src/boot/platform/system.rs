@@ -156,15 +156,19 @@ pub fn manager() -> Manager {
     }
 }
 
-/// Whether a unit other than ours is in the middle of starting.
-pub fn other_units_are_starting() -> bool {
+/// The units other than ours that are in the middle of starting, each with the ID of its job.
+pub fn starting_units() -> Vec<(String, String)> {
     let jobs = systemctl::ask(
         &["list-jobs", "--no-legend", "--full"],
         Instant::now() + SYSTEMCTL_TIMEOUT,
     );
-    jobs.unwrap_or_default().lines().any(|job| {
-        matches!(job.split_whitespace().collect::<Vec<_>>()[..], [_, unit, "start" | "restart", "running"] if unit != UNIT)
-    })
+    let start = |job: &str| match job.split_whitespace().collect::<Vec<_>>()[..] {
+        [id, unit, "start" | "restart", "running"] if unit != UNIT => {
+            Some((unit.to_owned(), id.to_owned()))
+        }
+        _ => None,
+    };
+    jobs.unwrap_or_default().lines().filter_map(start).collect()
 }
 
 /// The unit's `TimeoutStartSec=`, if the admin gave it a finite one.

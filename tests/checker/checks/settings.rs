@@ -109,6 +109,11 @@ fn what_is_not_understood_is_said_and_rules_out_a_reboot() {
             "there is no check named ap.sh",
         ),
         (
+            "/etc/health-checker.conf.d/no-reboots.conf.txt",
+            "[Boot]\nMaxReboots=0",
+            "its name does not end in .conf",
+        ),
+        (
             "/etc/health-checker.conf.d/no-reboots",
             "[Boot]\nMaxReboots=0",
             "its name does not end in .conf",
@@ -140,6 +145,27 @@ fn a_comment_after_a_value_is_named_as_the_cause() {
     assert!(!machine.has("/tmp/x # note"));
 }
 
+#[test]
+fn a_command_that_is_only_a_comment_does_not_pass() {
+    let machine = sandbox!();
+    machine.configure("[Check db]\nCommand=# pg_isready");
+    machine
+        .run("health-checker")
+        .exits(78)
+        .says("conf:2: Command=");
+}
+
+#[test]
+fn a_section_whose_plugin_is_gone_does_not_turn_recovery_off() {
+    let mut machine = sandbox!();
+    machine.plugin("old.sh", "exit 1");
+    machine.configure("[Check Old]\nEnabled=no");
+    machine.boot(true).exits(0);
+    machine.remove("/usr/libexec/health-checker/old.sh");
+    machine.boot(true).exits(0).says("Old is gone");
+    machine.boot(false).calls(&[REBOOT]);
+}
+
 fn everything_public(machine: &Sandbox) -> String {
     let script = "health-checker status; health-checker status --json
         grep -rs '' /var/lib/health-checker /run/health-checker /run/motd.d";
@@ -164,11 +190,11 @@ fn no_other_user_can_see_a_password() {
         "{seen}"
     );
 
-    machine.configure("[Check db]\nWait=5 \\\nCommand=PASSWORD=hunter2 login");
+    machine.configure("[Check db]\nWait=5 \\\nCommand=PASSWORD=hunter2 login\naHVudGVy=='");
     machine.boot(true).exits(78);
     let public = everything_public(&machine);
     assert!(
-        public.contains("conf:2: Wait=") && !public.contains("hunter2"),
+        public.contains("conf:2: Wait=") && !public.contains("hunter2") && !public.contains("aHVu"),
         "{public}"
     );
 }

@@ -83,3 +83,16 @@ fn an_optional_check_never_changes_the_verdict() {
         machine.boot(true).exits(0).says(said);
     }
 }
+
+#[test]
+fn a_plugin_whose_link_leads_nowhere_fails_once_it_has_passed() {
+    let mut machine = sandbox!();
+    machine.set_health(true);
+    let link = machine.path("/usr/libexec/health-checker/shop");
+    std::os::unix::fs::symlink("/opt/shop", link).unwrap();
+    machine.boot(true).exits(0).says("leads nowhere");
+    machine.program("/opt/shop", "#!/bin/sh\n");
+    machine.boot(true).exits(0);
+    machine.remove("/opt/shop");
+    machine.boot(true).says("leads nowhere").calls(&[REBOOT]);
+}

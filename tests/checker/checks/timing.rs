@@ -1,5 +1,8 @@
 //! When a check is given more time, and when less.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
 use crate::sandbox::{Ran, Sandbox};
 use crate::{REBOOT, puppet};
 
@@ -37,6 +40,25 @@ fn the_default_timeout_stands_still_while_a_unit_is_starting_for_up_to_an_hour()
             .exits(1)
             .says("timed out");
     }
+}
+
+#[test]
+fn a_unit_that_starts_over_and_over_does_not_hold_up_the_verdict() {
+    let mut machine = sandbox!();
+    machine.write("/fake/jobs", DATABASE_IS_STARTING);
+    machine.configure(
+        "[Check db]\nWait=50ms\nTimeout=1min\n\
+         Command=echo \"$$ db.service start running\" >/fake/job; mv /fake/job /fake/jobs; false",
+    );
+    machine.reboot();
+    let ran = machine.run("health-checker --boot --json").exits(1);
+    let checks = ran.json()["checks"].clone();
+    let db = checks
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == "db");
+    assert!(db.unwrap()["milliseconds"].as_u64().unwrap() < 60_000);
 }
 
 #[test]
@@ -84,4 +106,28 @@ fn a_failure_that_decides_nothing_cuts_nothing_short() {
     machine.plugin("1-optional", "exit 1");
     machine.configure("[Check 1-optional]\nRequired=no");
     machine.boot(false).calls(&[REBOOT]);
+}
+
+#[test]
+fn a_server_that_says_it_is_starting_is_waited_for_up_to_an_hour() {
+    const LOADING: &[u8] = b"-LOADING Redis is loading the dataset in memory\r\n";
+    let mut machine = sandbox!();
+    for (replies_while_loading, code) in [(5, 0), (usize::MAX, 1)] {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = server.local_addr().unwrap();
+        let minutes = machine.path("/fake/minutes");
+        std::thread::spawn(move || {
+            for (count, mut client) in server.incoming().flatten().enumerate() {
+                let _ = client.read(&mut [0; 4096]);
+                let is_loading = count < replies_while_loading;
+                // Each reply takes four minutes.
+                std::fs::write(&minutes, "....".repeat(count + 1)).unwrap();
+                let _ = client.write_all(if is_loading { LOADING } else { b"+PONG\r\n" });
+            }
+        });
+        machine.configure(&format!(
+            "[Check db]\nProbe=redis://{address} --timeout 10min"
+        ));
+        boot_with_fast_clock(&mut machine).exits(code);
+    }
 }
