@@ -27,11 +27,14 @@ family = $(firstword $(filter debian arch suse,$(shell . /etc/os-release && echo
 SERVICE_APPLETS := sd-healthcheck health-probe health-watch sd-notify-test
 DATA := install -D -m 644
 
-.PHONY: build test check lint demo test-boot test-stress test-packages bench version clean
+.PHONY: build static test check lint demo test-boot test-stress test-packages bench version clean
 .PHONY: install install-healthbox install-healthbox-boot install-hooks uninstall dist deb packages obs
 
 build:
 	$(CARGO) build --release --locked
+
+static:
+	scripts/static
 
 test:
 	$(CARGO) test --locked
