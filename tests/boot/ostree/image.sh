@@ -90,7 +90,7 @@ ostree_commit() {
         if [[ -f $2 ]]; then install -D "$2" "$changes$1"; else install -D /dev/stdin "$changes$1" <<<"$2"; fi
         shift 2
     done
-    ostree_on_host commit --fsync=no --branch "os/$version" --add-metadata-string "version=$version" \
+    ostree_on_host commit --fsync=no --branch "os/$version" --add-metadata-string "version=${version/same-version/1}" \
         --tree=ref=os/1 --tree=dir=/tmp/changes >/dev/null
     rm -r "$changes"
 }
@@ -110,6 +110,7 @@ ostree_make_root() {
         --tree=dir=/sysroot/installer >/dev/null
     ostree_commit 2
     ostree_commit broken /usr/etc/broken ''
+    ostree_commit same-version /usr/etc/broken ''
     ostree_commit bad-mount /usr/etc/fstab "$(<tree/usr/etc/fstab)"$'\n/nowhere /mnt none bind 0 0'
     ostree_commit panics /usr/lib/systemd/systemd '#!/bin/false'
     ostree_commit rootless "$modules/initramfs.img" "$ostree_base/initrd-without-disk"

@@ -5,9 +5,9 @@
 # shellcheck source=tests/boot/ostree/machine.sh
 . "$here/ostree/machine.sh"
 
-ostree_good_update() {
-    ostree_machine "$1"
-    shows 'health-checker --dry-run' "$1" ostree
+scenario_ostree_good_update() {
+    ostree_machine grub
+    shows 'health-checker --dry-run' GRUB ostree
     ostree_stage 2
     ostree_boot 2 passed
     logged 'rig: booting .*health-checker.try='
@@ -18,8 +18,8 @@ ostree_good_update() {
 }
 
 # A failed check; the same image again; then a good one.
-ostree_failed_check() {
-    ostree_machine "$1"
+scenario_ostree_failed_check() {
+    ostree_machine grub
     ostree_stage broken
     ostree_boot broken reboot
     ostree_boot broken reboot
@@ -57,24 +57,23 @@ ostree_panic() {
     shows 'health-checker status' 'rolled back to debian 1' '2 times'
 }
 
-scenario_ostree_good_update() {
-    ostree_good_update grub
-}
-
-scenario_ostree_failed_check() {
-    ostree_failed_check grub
-}
-
 scenario_ostree_panic() {
     ostree_panic grub 3
 }
 
-scenario_ostree_systemd_boot_good_update() {
-    ostree_good_update systemd-boot
-}
-
-scenario_ostree_systemd_boot_failed_check() {
-    ostree_failed_check systemd-boot
+scenario_ostree_systemd_boot_failed_check_then_good_update() {
+    ostree_machine systemd-boot
+    ostree_tries 2
+    ostree_stage broken
+    ostree_boot broken reboot
+    ostree_boot broken reboot
+    ostree_boot 1 passed
+    ostree_lists 1 broken
+    ostree_stage 2
+    ostree_boot 2 passed
+    logged 'rig: booting .*health-checker.try='
+    ostree_lists 2 1
+    ostree_is_settled
 }
 
 scenario_ostree_systemd_boot_panic() {
@@ -92,6 +91,17 @@ scenario_ostree_no_root_then_unloadable() {
     ostree_boot 1 passed
     ostree_lists 1 unloadable
     shows "cat $MOTD" 'debian unloadable'
+}
+
+# With one kernel and one version, ostree swaps its links and keeps the directory with our files.
+scenario_ostree_same_version() {
+    ostree_machine grub
+    ostree_tries 1
+    ostree_stage same-version
+    ostree_boot same-version reboot
+    logged 'bootconfig swap: no'
+    ostree_boot 1 passed
+    ostree_is_settled
 }
 
 scenario_ostree_failed_mount() {
@@ -149,8 +159,7 @@ scenario_ostree_greenboot_script_then_retry() {
 
 scenario_ostree_disabled_before_an_update() {
     ostree_machine grub
-    ostree_stage 2
-    ostree_boot 2 passed
+    holds 'ostree admin deploy os/2 >/dev/null && health-checker unpin'
     holds 'test -s /boot/grub2/custom.cfg && systemctl -q disable health-checker.service'
     ostree_stage broken
     power_off
