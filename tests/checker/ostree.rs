@@ -231,6 +231,24 @@ fn with_reboots_off_there_is_no_trial() {
 }
 
 #[test]
+fn beside_greenboot_nothing_is_changed() {
+    let mut machine = sandbox!();
+    set_up(&mut machine, &["bootc"]);
+    let unit = "/etc/systemd/system/greenboot-healthcheck.service";
+    machine.write(unit, "[Unit]\n");
+    machine
+        .run(&format!(
+            "ln -s {unit} /etc/systemd/system/default.target.wants"
+        ))
+        .exits(0);
+    shut_down_into(&machine, "ba");
+    assert!(!machine.has(SCRIPT));
+    boot(&mut machine, 'b', false)
+        .says("greenboot is enabled")
+        .calls(&[]);
+}
+
+#[test]
 fn options_stay_text_in_grubs_script() {
     let mut machine = sandbox!();
     set_up(&mut machine, &[]);

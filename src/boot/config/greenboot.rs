@@ -3,6 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::boot::platform::system;
 use crate::check::Command;
 use crate::config::{self, value};
 use crate::text;
@@ -10,14 +11,13 @@ use crate::text;
 const SETTINGS_FILE: &str = "/etc/greenboot/greenboot.conf";
 /// In the order that they are run. A script in the second does not replace one in the first.
 const ROOTS: [&str; 2] = ["/usr/lib/greenboot", "/etc/greenboot"];
-const UNIT: &str = "greenboot-healthcheck.service";
 
 const MAX_BOOT_ATTEMPTS: &str = "GREENBOOT_MAX_BOOT_ATTEMPTS";
 const DISABLED_CHECKS: &str = "DISABLED_HEALTHCHECKS";
 
 /// Whether greenboot judges this boot too.
 pub fn is_enabled() -> bool {
-    crate::boot::platform::system::is_enabled(UNIT)
+    system::is_enabled(system::GREENBOOT_UNIT)
 }
 
 /// The scripts in a folder such as `green.d`, each with the command that runs it.

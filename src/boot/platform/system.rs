@@ -107,6 +107,8 @@ pub fn has_modules(version: &str) -> bool {
     !version.is_empty() && Path::new("/usr/lib/modules").join(version).is_dir()
 }
 
+pub const GREENBOOT_UNIT: &str = "greenboot-healthcheck.service";
+
 /// Whether start-up pulls a unit in. Looking at the links saves a call to systemctl, and also
 /// works in an installer's chroot.
 pub fn is_enabled(unit: &str) -> bool {

@@ -261,6 +261,7 @@ impl Loader for Ostree {
             },
             pin_note: self.pin_note.clone(),
             cmdline: self.cmdline.clone(),
+            has_greenboot: false,
         };
         (
             chooser::Detected::Fixed(chooser::Fixed),

@@ -10,7 +10,7 @@ use crate::boot::model::{
     self, Alternative, ChosenBy, Context, Counter, Cover, Intent, Plan, Protection, Scope,
     Situation, System,
 };
-use crate::boot::platform::tools;
+use crate::boot::platform::{system, tools};
 
 pub mod loader;
 mod plan;
@@ -32,6 +32,8 @@ pub struct Ostree {
     /// See [`step::PIN_NOTE`].
     pub pin_note: Option<String>,
     pub cmdline: String,
+    /// Then the deployments are greenboot's business.
+    pub has_greenboot: bool,
 }
 
 pub fn survey() -> Result<Option<Ostree>, String> {
@@ -54,6 +56,7 @@ pub fn survey() -> Result<Option<Ostree>, String> {
         armed: Armed::read()?,
         pin_note: read(step::PIN_NOTE)?.lines().next().map(str::to_owned),
         cmdline,
+        has_greenboot: system::is_enabled(system::GREENBOOT_UNIT),
     }))
 }
 

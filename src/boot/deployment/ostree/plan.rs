@@ -13,7 +13,9 @@ impl Ostree {
     pub fn steps(&self, intent: &Intent, context: &Context) -> Vec<Step> {
         let (booted, default) = (self.booted(), self.default());
         // ostree prunes all but the booted deployment when it writes the next one.
-        let to_keep = (self.known_good(context, booted)).filter(|_| !has_passed(booted, context));
+        let to_keep = self
+            .known_good(context, booted)
+            .filter(|_| !has_passed(booted, context) && !self.has_greenboot);
         let steps = match intent {
             Intent::Arrived => Vec::new(),
             Intent::UpdateInstalled => self.arming(context, self.try_was_skipped().then_some(1)),
