@@ -74,14 +74,6 @@ grub_fell_back_from() {
     shows 'cat /run/motd.d/health-checker' "7\.0\.$1-rig"
 }
 
-grub_survives_a_panic() {
-    grub_machine "$1"
-    grub_update panic
-    grub_boot 2 early
-    logged 'Kernel panic'
-    grub_fell_back_from 2
-}
-
 # Where GRUB cannot write, the checker counts, and nothing else reboots.
 grub_survives_a_failed_check_uncounted() {
     grub_machine "$1"
@@ -126,7 +118,10 @@ scenario_grub_two_bad_kernels() {
     grub_boot 2 reboot
     grub_fell_back_from 2
     grub_install 3
-    shows "apt-mark auto 'linux-image-7*' >/dev/null; apt-get -s autoremove | grep Remv | xargs" '^Remv linux-image-7.0.2-rig [^ ]*$'
+    # apt's own rule for kernels is off, so that only ours can keep one.
+    holds 'apt-mark auto linux-image-7.0.1-rig linux-image-7.0.2-rig'
+    shows 'apt-get -s -o APT::Protect-Kernels=false autoremove | grep -o "Remv linux-image-7[^ ]*" | xargs' \
+        '^Remv linux-image-7.0.2-rig$'
     grub_boot 3 early
     grub_fell_back_from 3
 }
@@ -204,7 +199,8 @@ scenario_grub_failed_mount() {
 scenario_grub_admin_at_the_emergency_shell() {
     grub_updated_machine
     touch disk/etc/unmountable-2
-    in_root disk sh -c 'echo root:secret | chpasswd'
+    # shellcheck disable=SC2016  # The hash of "secret".
+    sed -i 's|^root:[^:]*|root:$1$rig$FtqrFHxvTahy8t59tWk9j1|' disk/etc/passwd
     power_on
     await 'Control-D'
     type_keys 'secret\n'
@@ -252,7 +248,11 @@ scenario_grub_power_cuts() {
 # Other machines
 
 scenario_grub_uefi() {
-    grub_survives_a_panic uefi
+    grub_machine uefi
+    grub_update panic
+    grub_boot 2 early
+    logged 'Kernel panic'
+    grub_fell_back_from 2
     holds 'test -d /sys/firmware/efi'
 }
 
@@ -265,7 +265,16 @@ scenario_grub_boot_on_btrfs() {
 }
 
 scenario_grub_boot_on_btrfs_with_env_block() {
-    grub_survives_a_panic btrfs-2.14
+    grub_machine btrfs-2.14
+    grub_kernel 2 panic
+    grub_boot 1 passed
+    shows 'health-checker --dry-run' 'GRUB cannot write to btrfs'
+    # Debian does this at each boot, in a unit that guests lack. It makes the block.
+    shows 'grub-editenv /boot/grub/grubenv unset recordfail && grub-editenv - list' ^env_block=
+    grub_install 2
+    grub_boot 2 early
+    logged 'Kernel panic'
+    grub_fell_back_from 2
 }
 
 scenario_grub_blscfg() {
