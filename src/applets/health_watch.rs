@@ -29,7 +29,7 @@ add UNIT                the same, with the check in the unit's file
 remove UNIT             stop watching
 pause UNIT              go on checking, but restart nothing
 resume UNIT             end a pause
-status                  list every watched or wrapped service
+status [UNIT]           list every watched or wrapped service, or one
 run UNIT                be the watcher; health-watch@.service calls this"
 )]
 struct Options {
@@ -90,12 +90,14 @@ pub fn main(args: &[OsString]) -> cli::Result {
     let name = |unit| Name::parse(unit).map_err(Error::usage);
 
     let answer = match words[..] {
-        [] | ["status"] => return show_status(scope, &options),
+        [] | ["status"] => return show_status(scope, None, &options),
+        ["status", unit] => return show_status(scope, Some(name(unit)?), &options),
         ["run", unit] => {
-            return Err(match watcher::run(scope, &name(unit)?) {
-                End::BadSettings(problem) => Error::new(EXIT_BAD_SETTINGS, problem),
-                End::Interrupted(cause) => Error::new(1, cause),
-            });
+            return match watcher::run(scope, &name(unit)?) {
+                End::ServiceIsStopped => Ok(Exit::SUCCESS),
+                End::BadSettings(problem) => Err(Error::new(EXIT_BAD_SETTINGS, problem)),
+                End::Interrupted(cause) => Err(Error::new(1, cause)),
+            };
         }
         ["add", unit] => {
             let name = name(unit)?;
@@ -149,14 +151,23 @@ fn check_line(command: Option<&str>, probe: &[OsString]) -> Result<Option<String
     }
 }
 
-fn show_status(scope: &Scope, options: &Options) -> cli::Result {
+fn show_status(scope: &Scope, only: Option<Name>, options: &Options) -> cli::Result {
     let render = match (options.json, options.prometheus) {
         (false, false) => render::table,
         (true, false) => render::json,
         (false, true) => render::metrics,
         (true, true) => return Err(Error::usage("give --json or --prometheus, not both")),
     };
-    let services = status::gather(scope).map_err(|problem| Error::new(1, problem))?;
+    let mut services = status::gather(scope).map_err(|problem| Error::new(1, problem))?;
+    if let Some(name) = only {
+        services.retain(|service| service.is(&name));
+        if services.is_empty() {
+            return Err(Error::new(
+                1,
+                format!("{name} is neither watched nor wrapped"),
+            ));
+        }
+    }
     output::print(&render(&services));
     Ok(Exit::Code(
         services.iter().any(Service::needs_attention).into(),

@@ -20,7 +20,10 @@ type Answer = Result<String, String>;
 /// The line of a file for a probe's words, which must make sense.
 pub fn probe_line(words: &[&str]) -> Answer {
     let line = shlex::try_join(words.iter().copied()).map_err(|error| error.to_string())?;
-    Probe::parse(&line)?;
+    Probe::parse(&line).map_err(|problem| match problem.starts_with("Unrecognized argument") {
+        true => format!("{problem}; a shell command needs --command 'CMD', and settings such as Interval= go in the watch's file"),
+        false => problem,
+    })?;
     assignment("Probe", &line)
 }
 

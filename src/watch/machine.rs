@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::record::{Backoff, KEPT_RESTARTS, Record, Restart};
+use super::record::{Backoff, History, KEPT_RESTARTS, Record, Restart};
 use super::settings::Policy;
 use crate::health::{Checked, Monitor, Pace, Role, Rules};
 use crate::text;
@@ -10,6 +10,8 @@ use crate::text;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60 * 60);
 /// Health has lasted after this many times `Interval=` × `Retries=`: 10 minutes by default.
 const LASTING: u32 = 20;
+/// After this long, a service that says it is still loading counts as unhealthy.
+const LONGEST_RECOVERY: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone, Copy)]
 pub struct Now {
@@ -25,11 +27,23 @@ pub struct Run {
     pub revision: String,
     /// How long ago it became active.
     pub age: Duration,
+    /// The unit's own `Restart=` began it.
+    pub follows_an_exit: bool,
+}
+
+/// What a failure is put down to. A restart can mend only the first.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Blame {
+    Service,
+    /// It did not get as far as the service.
+    Check,
+    /// The service answers that it is loading its data, which a restart would begin anew.
+    Recovery,
 }
 
 pub struct Observation {
     pub failure: Option<String>,
-    pub could_run: bool,
+    pub blame: Blame,
     pub cpu_time: Duration,
     pub is_paused: bool,
 }
@@ -51,6 +65,10 @@ pub struct Machine {
     failures: u32,
     /// When this watcher first saw the present health.
     health_since: Option<Now>,
+    /// When the service first said that it is loading, since its last pass.
+    recovering_since: Option<Duration>,
+    /// Why the last restart that we asked for was not made.
+    refusal: Option<String>,
 }
 
 impl Machine {
@@ -61,7 +79,9 @@ impl Machine {
             false => policy.start_period.saturating_sub(run.age),
         };
         // An unhealthy service stays so through its restarts, until it passes.
-        if !has_passed && record.is_healthy != Some(false) {
+        // One that exits before it passes is still at the same start.
+        let is_same_start = run.follows_an_exit && record.is_healthy.is_none() && record.since != 0;
+        if !has_passed && !is_same_start && record.is_healthy != Some(false) {
             (record.is_healthy, record.since, record.reason) = (None, now.unix_time, None);
         }
         record.not_restarted = None;
@@ -72,6 +92,8 @@ impl Machine {
             run,
             failures: 0,
             health_since: None,
+            recovering_since: None,
+            refusal: None,
         }
     }
 
@@ -90,6 +112,15 @@ impl Machine {
 
     pub fn checked(&mut self, seen: Observation, now: Now) -> Orders {
         let passed = seen.failure.is_none();
+        if seen.blame == Blame::Recovery {
+            let since = *self.recovering_since.get_or_insert(now.monotonic);
+            if now.monotonic - since < LONGEST_RECOVERY && self.monitor.counts_failures(now.instant)
+            {
+                self.excuse(now);
+                self.record.reason = seen.failure;
+                return Orders::default();
+            }
+        }
         let checked = Checked {
             role: Role::Ordinary,
             failure: seen.failure.clone(),
@@ -97,16 +128,16 @@ impl Machine {
             unix_time: now.unix_time,
         };
         let progress = self.monitor.checked(checked, now.instant);
-        self.failures = match progress.counts_as_failure && seen.could_run {
+        self.failures = match progress.counts_as_failure && seen.blame == Blame::Service {
             true => self.failures.saturating_add(1),
             false => 0,
         };
-        self.record.reason = seen.failure;
+        self.record.reason.clone_from(&seen.failure);
         let mut orders = Orders {
             log_status: progress.news,
             ..Orders::default()
         };
-        if !passed && !self.monitor.is_unhealthy() {
+        if !passed && !self.monitor.is_unhealthy() && !self.keeps_exiting(now) {
             return orders;
         }
 
@@ -121,7 +152,7 @@ impl Machine {
         if passed {
             self.passed(now.monotonic - health_since.monotonic);
         } else {
-            let objection = self.objection(seen.is_paused, health_since, now);
+            let objection = self.objection(&seen, health_since, now);
             orders.restart = objection.is_none();
             self.record.not_restarted = objection;
         }
@@ -145,7 +176,24 @@ impl Machine {
         self.health_since = None;
     }
 
+    /// Takes a restart off the list again. The back-off stays, and spaces out the next tries.
+    pub fn refused(&mut self, earlier: History, refusal: String) {
+        self.record.history = earlier;
+        self.record.not_restarted = Some(refusal.clone());
+        self.refusal = Some(refusal);
+    }
+
+    /// Whether short runs with no pass add up to the start period.
+    fn keeps_exiting(&self, now: Now) -> bool {
+        let waited =
+            Duration::from_secs((now.unix_time - self.record.since).try_into().unwrap_or(0));
+        self.run.follows_an_exit
+            && self.record.is_healthy.is_none()
+            && waited > self.policy.start_period.max(self.detection_time())
+    }
+
     fn passed(&mut self, healthy_for: Duration) {
+        (self.recovering_since, self.refusal) = (None, None);
         self.record.not_restarted = None;
         self.record.passed_in.clone_from(&self.run.invocation);
         if !self.has_ever_passed() {
@@ -166,15 +214,19 @@ impl Machine {
     }
 
     /// Why an unhealthy service is not to be restarted now.
-    fn objection(&self, is_paused: bool, unhealthy_since: Now, now: Now) -> Option<String> {
+    fn objection(&self, seen: &Observation, unhealthy_since: Now, now: Now) -> Option<String> {
         let objection = if !self.policy.restarts {
             "Action=report"
-        } else if is_paused {
+        } else if seen.is_paused {
             "the watch is paused"
         } else if !self.has_ever_passed() {
             "the check has never passed"
+        } else if seen.blame == Blame::Check {
+            "the check cannot be run"
+        } else if seen.blame == Blame::Recovery {
+            "the service is loading its data"
         } else if self.failures < self.policy.retries {
-            "the check could not be run, or the failure was excused"
+            "too few failures in a row count against it"
         } else {
             return self.backing_off(unhealthy_since, now);
         };
@@ -190,7 +242,8 @@ impl Machine {
         let wait = doubled.min(longest);
         (now.monotonic < unhealthy_since.monotonic + wait).then(|| {
             let due = text::timestamp(unhealthy_since.unix_time + wait.as_secs() as i64);
-            format!("the last restart did not help for long; the next is due at {due}")
+            let why = (self.refusal.as_deref()).unwrap_or("the last restart did not help for long");
+            format!("{why}; the next restart is due at {due}")
         })
     }
 }

@@ -15,14 +15,14 @@ pub mod watcher;
 use std::time::Instant;
 
 use crate::check::{Failure, Runner};
+use machine::Blame;
 use settings::Settings;
 
 /// The result of one attempt.
 struct Attempt {
     /// Any local user may read it.
     failure: Option<String>,
-    /// Whether the check got as far as the service.
-    could_run: bool,
+    blame: Blame,
     /// A command's. It may hold secrets.
     output: String,
 }
@@ -30,16 +30,14 @@ struct Attempt {
 fn attempt(runner: &mut Runner, settings: &Settings) -> Attempt {
     let timeout = (settings.check.attempt_timeout(settings.timeout)).unwrap_or(settings.timeout);
     let finished = runner.run(Instant::now() + timeout);
-    let could_not_run = |failure: &Failure| {
-        failure.is_missing()
-            || matches!(
-                failure,
-                Failure::Invalid(_) | Failure::Trouble(_) | Failure::Interrupted
-            )
-    };
     let failure = finished.outcome.err();
     Attempt {
-        could_run: !failure.as_ref().is_some_and(could_not_run),
+        blame: match &failure {
+            Some(Failure::Starting(_)) => Blame::Recovery,
+            Some(Failure::Invalid(_) | Failure::Trouble(_) | Failure::Interrupted) => Blame::Check,
+            Some(failure) if failure.is_missing() => Blame::Check,
+            _ => Blame::Service,
+        },
         failure: failure.map(|failure| failure.explain(timeout, "Timeout= or --timeout")),
         output: finished.output,
     }

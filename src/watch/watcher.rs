@@ -3,6 +3,7 @@
 //! It handles no signal: the service's stop waits for ours, so TERM must end us at once. systemd is
 //! asked about the service only after a failure, which keeps a passing check cheap.
 
+use std::convert::Infallible;
 use std::env;
 use std::time::{Duration, Instant};
 
@@ -27,18 +28,24 @@ const PROPERTIES: &str =
 pub enum End {
     /// Starting again would not help.
     BadSettings(String),
-    /// systemd starts a new watcher, if the service runs.
+    /// The service's next start brings a new watcher.
+    ServiceIsStopped,
+    /// systemd starts a new watcher.
     Interrupted(String),
 }
 
 pub fn run(scope: &Scope, name: &Name) -> End {
-    match Settings::load(scope, name) {
-        Err(problem) => End::BadSettings(format!("{name} is not watched: {problem}")),
-        Ok((settings, revision)) => {
-            let Err(cause) =
-                Watcher::start(scope, name, &settings, revision).and_then(Watcher::run);
-            End::Interrupted(cause)
-        }
+    let (settings, revision) = match Settings::load(scope, name) {
+        Ok(loaded) => loaded,
+        Err(problem) => return End::BadSettings(format!("{name} is not watched: {problem}")),
+    };
+    let Err(end) = Watcher::start(scope, name, &settings, revision).and_then(Watcher::run);
+    end
+}
+
+impl From<String> for End {
+    fn from(cause: String) -> Self {
+        Self::Interrupted(cause)
     }
 }
 
@@ -63,28 +70,28 @@ impl<'a> Watcher<'a> {
         name: &'a Name,
         settings: &'a Settings,
         revision: String,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, End> {
         let manager = env::var_os("NOTIFY_SOCKET").and_then(|it| send::parse_address(&it).ok());
         service::hide_variables(|name| name == "NOTIFY_SOCKET");
         output::set_write_timeout(Duration::ZERO);
 
         let keys = format!(
-            "{PROPERTIES},ActiveEnterTimestampMonotonic,{}",
+            "{PROPERTIES},ActiveEnterTimestampMonotonic,NRestarts,{}",
             network::PROPERTIES
         );
         let unit = scope.show(&name.service(), &keys)?;
         // A check would wake a socket-activated service.
-        if !matches!(
-            unit.get("ActiveState"),
-            "active" | "reloading" | "refreshing"
-        ) {
-            return Err(format!("{name} is not running"));
+        match unit.get("ActiveState") {
+            "active" | "reloading" | "refreshing" => {}
+            "inactive" | "failed" if !unit.has_job() => return Err(End::ServiceIsStopped),
+            state => return Err(format!("{name} is {state}").into()),
         }
         let (now, store) = (now(), Store::new(scope, name));
         let invocation = unit.get("InvocationID").to_owned();
         let run = Run {
             invocation: invocation.clone(),
             revision,
+            follows_an_exit: unit.get("NRestarts") != "0",
             age: now
                 .monotonic
                 .saturating_sub(moment(&unit, "ActiveEnterTimestampMonotonic")),
@@ -103,7 +110,7 @@ impl<'a> Watcher<'a> {
         })
     }
 
-    fn run(mut self) -> Result<std::convert::Infallible, String> {
+    fn run(mut self) -> Result<Infallible, End> {
         let mut runner = Runner::new(self.settings.check.check());
         let mut slept = time_asleep();
         let _ = self.publish();
@@ -134,7 +141,7 @@ impl<'a> Watcher<'a> {
             }
             let seen = Observation {
                 failure: attempt.failure,
-                could_run: attempt.could_run,
+                blame: attempt.blame,
                 cpu_time: cpu_before
                     .map_or(Duration::ZERO, |it| clock::cpu_time().saturating_sub(it)),
                 is_paused: counts && self.store.pause(ended.unix_time).is_some(),
@@ -198,8 +205,7 @@ impl<'a> Watcher<'a> {
             self.scope.order(&verb, &self.name.service())
         });
         if let Err(problem) = restarted {
-            self.machine.record.history = history;
-            self.machine.record.not_restarted = Some(problem);
+            self.machine.refused(history, problem);
             let _ = self.publish();
         }
         Ok(())

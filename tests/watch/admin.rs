@@ -55,6 +55,11 @@ fn bad_input_gets_one_line_and_leaves_nothing(app: &App) {
             "(why)",
         ),
         ("health-watch add APP --command test -e /x", 2, "put quotes"),
+        (
+            "health-watch add APP curl -f http://127.0.0.1/",
+            2,
+            "--command",
+        ),
         ("health-watch add APP unit:APP", 1, "this very watch"),
         (
             "MINE=1 health-watch add APP --command 'test $MINE'",

@@ -13,6 +13,7 @@ fn what_is_no_fault_causes_no_restart() {
         ("paused", a_pause),
         ("unproven", a_check_that_has_never_passed),
         ("unrunnable", a_check_that_cannot_be_run),
+        ("loading", a_database_that_loads_or_has_a_new_password),
         ("reported", action_report),
         ("overruled", a_stop_during_the_hook),
     ]);
@@ -51,7 +52,8 @@ fn a_slow_stop(app: &App) {
     app.write("/run/APP.go", "");
     app.until("systemctl is-active APP | grep -x inactive");
 
-    app.fails("systemctl start health-watch@APP", 1, "dependency");
+    app.sh("systemctl start health-watch@APP");
+    app.until("systemctl is-active health-watch@APP | grep -x inactive");
     app.fails("systemctl is-active APP", 3, "inactive");
     let status = app.status();
     assert!(status["health"] == "stopped" && status["restart_count"] == 0);
@@ -96,6 +98,24 @@ fn a_check_that_cannot_be_run(app: &App) {
     app.sh("rm /opt/APP");
     app.is_left_alone();
     assert_eq!(app.status()["health"], "unhealthy");
+}
+
+fn a_database_that_loads_or_has_a_new_password(app: &App) {
+    app.start(
+        "ExecStart=redis-server --port 7001 --dir /tmp --enable-debug-command yes \
+         --key-load-delay 1000 --loading-process-events-interval-bytes 1024",
+    );
+    app.until("redis-cli -p 7001 debug populate 5000");
+    app.sh("redis-cli -p 7001 config set requirepass old; echo old >/run/APP.password");
+    let file = "[Watch]\nProbe=redis://127.0.0.1:7001 --password-file /run/APP.password\n\
+                Interval=200ms\nTimeout=1min\nRetries=1\n";
+    app.write("/etc/health-watch/APP.conf", file);
+    app.sh("health-watch add APP");
+    app.sh("redis-cli -p 7001 -a old debug reload");
+    app.sh("redis-cli -p 7001 -a old config set requirepass new");
+    let status = app.await_health("unhealthy");
+    assert_eq!(status["not_restarted"], "the check cannot be run");
+    assert_eq!(status["restart_count"], 0);
 }
 
 fn action_report(app: &App) {
@@ -162,6 +182,9 @@ fn a_watch_holds() {
         ("hopeless", restarts_back_off),
         ("survivor", a_killed_watcher_comes_back),
         ("crashing", it_follows_the_units_own_restart),
+        ("unneeded", an_unneeded_service_still_stops),
+        ("stubborn", a_refused_restart_is_reported),
+        ("broken", a_restart_that_fails_is_reported),
         ("private", a_private_network),
         ("own", a_users_own_unit),
     ]);
@@ -223,6 +246,35 @@ fn it_follows_the_units_own_restart(app: &App) {
     app.until("systemctl is-active health-watch@APP | grep -x inactive");
     let status = app.status();
     assert!(status["health"] == "stopped" && status["restart_count"] == 0);
+}
+
+fn an_unneeded_service_still_stops(app: &App) {
+    app.write(
+        "/etc/systemd/system/APP.service",
+        "[Unit]\nStopWhenUnneeded=yes\n[Service]\nExecStart=sleep infinity\n",
+    );
+    app.sh("systemd-run --unit=client -p Wants=APP.service -p After=APP.service sleep infinity");
+    app.sh("health-watch add APP --command true; systemctl stop client");
+    app.await_health("stopped");
+}
+
+fn a_refused_restart_is_reported(app: &App) {
+    app.watch("[Unit]\nRefuseManualStop=yes", "");
+    app.sicken();
+    app.await_status(|status| {
+        let why = status["not_restarted"].as_str().unwrap_or_default();
+        why.contains("refused") && why.contains("is due at") && status["restart_count"] == 0
+    });
+}
+
+fn a_restart_that_fails_is_reported(app: &App) {
+    app.watch("ExecStartPre=test ! -e /run/APP.sick", "");
+    app.sicken();
+    app.await_status(|status| status["reason"] == "the service has failed");
+    app.until("systemctl is-active health-watch@APP | grep -x inactive");
+    app.heal();
+    app.sh("systemctl start APP");
+    app.await_health("healthy");
 }
 
 fn a_private_network(app: &App) {

@@ -48,6 +48,7 @@ fn status_tells_people_and_programs_what_happened() {
 fn wrapped_services_are_listed_too() {
     side_by_side(&[
         ("ailing", an_unhealthy_wrapper),
+        ("stillborn", a_restart_that_never_gets_ready),
         ("revived", a_watchdog_restart),
     ]);
 }
@@ -76,6 +77,15 @@ fn an_unhealthy_wrapper(app: &App) {
         1,
         "its wrapper says: Unhealthy",
     );
+}
+
+fn a_restart_that_never_gets_ready(app: &App) {
+    wrap(app, "Restart=always");
+    app.sicken();
+    app.sh("systemctl kill --signal=KILL APP");
+    app.until("systemctl show -p StatusText APP | grep 'Not ready'");
+    app.fails("health-watch status APP", 1, "APP  unhealthy");
+    app.fails("health-watch status dbus", 1, "neither watched nor wrapped");
 }
 
 fn a_watchdog_restart(app: &App) {

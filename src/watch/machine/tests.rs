@@ -4,6 +4,7 @@ const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
+const EPOCH: i64 = 1_800_000_000;
 const DEFAULTS: Policy = Policy {
     interval: seconds(10),
     retries: 3,
@@ -16,6 +17,7 @@ enum Attempt {
     Pass,
     Fail,
     CannotRun,
+    Loading,
     Excused,
 }
 use Attempt::*;
@@ -33,7 +35,7 @@ impl Bench {
         let now = Now {
             instant: Instant::now(),
             monotonic: Duration::ZERO,
-            unix_time: 0,
+            unix_time: EPOCH,
         };
         let machine = Machine::new(policy, run(0, "first"), Record::default(), now);
         Self {
@@ -68,7 +70,7 @@ impl Bench {
             .next_check()
             .expect("checks never cease");
         self.now.monotonic += due - self.now.instant;
-        (self.now.instant, self.now.unix_time) = (due, self.now.monotonic.as_secs() as i64);
+        (self.now.instant, self.now.unix_time) = (due, EPOCH + self.now.monotonic.as_secs() as i64);
         assert!(self.machine.monitor.begin_if_due(Role::Ordinary, due));
         if result == Excused {
             self.machine.excuse(self.now);
@@ -76,7 +78,11 @@ impl Bench {
         }
         let seen = Observation {
             failure: (result != Pass).then(|| "no".to_owned()),
-            could_run: result != CannotRun,
+            blame: match result {
+                CannotRun => Blame::Check,
+                Loading => Blame::Recovery,
+                _ => Blame::Service,
+            },
             cpu_time: Duration::ZERO,
             is_paused: self.is_paused,
         };
@@ -106,6 +112,7 @@ fn run(number: u32, revision: &str) -> Run {
         invocation: format!("run {number}"),
         revision: revision.to_owned(),
         age: Duration::ZERO,
+        follows_an_exit: false,
     }
 }
 
@@ -163,6 +170,43 @@ fn a_new_run_and_a_wake_up_get_the_start_period_but_a_new_watcher_does_not() {
 }
 
 #[test]
+fn a_service_that_loads_its_data_is_unhealthy_after_an_hour_and_never_restarted() {
+    for is_new_run in [false, true] {
+        let mut bench = Bench::healthy();
+        if is_new_run {
+            bench.runs += 1;
+            bench.new_watcher("first");
+        }
+        while bench.now.monotonic < seconds(7200) {
+            assert!(!bench.check(Loading).restart);
+            let is_unhealthy = bench.machine.record.is_healthy == Some(false);
+            assert!(!is_unhealthy || bench.now.monotonic >= seconds(3600));
+        }
+        assert_eq!(bench.machine.record.is_healthy, Some(false));
+        assert_eq!(bench.fail_until_restarted(), Some(30));
+    }
+}
+
+#[test]
+fn a_service_that_keeps_exiting_before_it_passes_turns_unhealthy_once() {
+    let mut bench = Bench::healthy();
+    let mut changes = Vec::new();
+    for number in 1..30 {
+        let run = Run {
+            follows_an_exit: true,
+            ..run(number, "first")
+        };
+        bench.machine = Machine::new(DEFAULTS, run, bench.machine.record.clone(), bench.now);
+        while bench.now.monotonic < seconds(20) * number {
+            let orders = bench.check(Fail);
+            assert!(!orders.restart);
+            changes.extend(orders.on_change.then_some(bench.now.unix_time - EPOCH));
+        }
+    }
+    assert!(matches!(changes[..], [300..=302]), "{changes:?}");
+}
+
+#[test]
 fn in_any_order_of_results_restarts_are_earned_and_changes_alternate() {
     for seed in 0..500 {
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -180,7 +224,7 @@ fn in_any_order_of_results_restarts_are_earned_and_changes_alternate() {
             }
             bench.is_paused = rng.u8(..10) == 0;
             let result = rng
-                .choice([Pass, Fail, Fail, Fail, Fail, CannotRun, Excused])
+                .choice([Pass, Fail, Fail, Fail, Fail, CannotRun, Loading, Excused])
                 .unwrap();
             has_passed |= result == Pass;
             failures = if result == Fail { failures + 1 } else { 0 };

@@ -70,6 +70,10 @@ pub struct Service {
 }
 
 impl Service {
+    pub fn is(&self, name: &Name) -> bool {
+        self.unit == name.service()
+    }
+
     pub fn needs_attention(&self) -> bool {
         matches!(self.health, Health::Unhealthy | Health::Unknown)
     }
@@ -82,6 +86,9 @@ struct Listed {
     active: String,
     sub: String,
     job: Option<String>,
+    /// The unit's own `Restart=` is starting it.
+    #[serde(skip)]
+    is_restarting: bool,
 }
 
 impl Listed {
@@ -98,6 +105,10 @@ impl Listed {
                 Some("the service has ended, and waits to be restarted"),
             ),
             "failed" if !self.has_job() => (Health::Unhealthy, Some("the service has failed")),
+            _ if self.is_restarting => (
+                Health::Unhealthy,
+                Some("the service has ended, and is starting again"),
+            ),
             "activating" => (Health::Starting, None),
             _ if self.job.as_ref().is_some_and(|job| job.contains("start")) => {
                 (Health::Starting, None)
@@ -110,8 +121,9 @@ impl Listed {
 /// In name order.
 pub fn gather(scope: &Scope) -> Result<Vec<Service>, String> {
     let listing = scope.ask(&["list-units", "--type=service", "--full", "--output=json"])?;
-    let units: Vec<Listed> = serde_json::from_str(&listing)
+    let mut units: Vec<Listed> = serde_json::from_str(&listing)
         .map_err(|error| format!("cannot read systemd's list of units: {error}"))?;
+    mark_restarts(scope, &mut units)?;
     let units: BTreeMap<_, _> = units.iter().map(|it| (it.unit.as_str(), it)).collect();
 
     let mut names: BTreeSet<_> = settings::names(scope).collect();
@@ -134,6 +146,20 @@ pub fn gather(scope: &Scope) -> Result<Vec<Service>, String> {
         }
     }
     Ok(services.into_values().collect())
+}
+
+/// A service whose every start times out would otherwise be "starting" for ever.
+fn mark_restarts(scope: &Scope, units: &mut [Listed]) -> Result<(), String> {
+    let starting = units.iter_mut().filter(|it| it.active == "activating");
+    let starting: Vec<_> = starting.collect();
+    if !starting.is_empty() {
+        let names: Vec<_> = starting.iter().map(|it| it.unit.as_str()).collect();
+        let shown = scope.show_all(&names, "NRestarts")?;
+        for (unit, shown) in starting.into_iter().zip(shown) {
+            unit.is_restarting = shown.get("NRestarts") != "0";
+        }
+    }
+    Ok(())
 }
 
 fn watched(scope: &Scope, name: &Name, service: &Listed, watcher: &Listed) -> Service {
