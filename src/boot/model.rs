@@ -52,6 +52,8 @@ pub struct Situation {
     pub tries: u32,
     /// In the loader's order.
     pub others: Vec<Alternative>,
+    /// Those of the others that are known to be newer than the booted one.
+    pub newer: Vec<System>,
     /// What boots when nobody interferes, and after any one-shot.
     pub default: Option<System>,
     /// The same, with a one-shot taken into account. A rollback is confirmed by this.
@@ -78,6 +80,7 @@ impl Situation {
             counter: None,
             tries: 1,
             others: Vec::new(),
+            newer: Vec::new(),
             waiting_update: None,
             mark: Mark::Impossible,
             imported: Imported::default(),

@@ -139,7 +139,7 @@ impl Scenario {
                 .iter()
                 .any(|(_, past, _)| *past == Past::PassedHere)
                 && *past != Past::Blessed;
-            if system > 0 && machine.unit_is_enabled {
+            if system > 0 {
                 machine.shut_down();
             } else {
                 machine.loader.shut_down();

@@ -253,5 +253,5 @@ fn dropped_by_loader<'a>(boot: &'a Situation, memory: &Memory) -> Option<&'a Sys
     (boot.exhausted())
         .filter(|system| Some(*system) != memory.rebuilt_update(boot))
         .find(|system| !explained.iter().any(|known| system.is_among(known)))
-        .filter(|_| is_way_back && !boot.bypassed_loader)
+        .filter(|update| (is_way_back || update.is_among(&boot.newer)) && !boot.bypassed_loader)
 }

@@ -1,5 +1,6 @@
 //! One entry of the Boot Loader Specification, and the many ways of spelling its name.
 
+use std::cmp::Ordering;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -89,6 +90,11 @@ impl Entry {
 
     pub fn set_counter(&mut self, counter: Option<Counter>) {
         (self.file_name, self.counter) = (self.name_with(counter), counter);
+    }
+
+    pub fn compare_versions(&self, other: &Self) -> Ordering {
+        let [ours, theirs] = [self, other].map(|entry| entry.version.as_ref().unwrap_or(&entry.id));
+        uapi_version::strverscmp(ours, theirs)
     }
 
     pub fn is_exhausted(&self) -> bool {

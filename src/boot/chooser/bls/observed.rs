@@ -108,8 +108,7 @@ fn is_early_systemd_boot(loader: &str) -> bool {
 /// Puts the files in the order that the loader has told us, and adds the entries that have none.
 /// What the loader did not know goes first, the newest on top.
 fn arrange(mut files: Vec<Entry>, listed: &[String], is_mounted: bool) -> Vec<Entry> {
-    let version = |entry: &Entry| entry.version.clone().unwrap_or_else(|| entry.id.clone());
-    files.sort_by(|a, b| uapi_version::strverscmp(&version(b), &version(a)));
+    files.sort_by(|a, b| b.compare_versions(a));
     let mut entries: Vec<Entry> = Vec::new();
     for spelling in listed {
         let name = Entry::named(spelling);

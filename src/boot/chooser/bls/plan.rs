@@ -54,6 +54,11 @@ impl Chooser for Menu {
             unknown: self.unknown.clone(),
             counter: running.counter.filter(|_| self.counted),
             tries: self.tries,
+            newer: (others
+                .clone()
+                .filter(|entry| entry.compare_versions(running).is_gt()))
+            .map(Entry::system)
+            .collect(),
             others: others.map(alternative).collect(),
             default: self.default_entry().map(Entry::system),
             next_boot: self.next_boot().map(Entry::system),
