@@ -41,6 +41,8 @@ pub struct Situation {
     pub booted: System,
     /// The btrfs subvolume that it has for a root, if its entry names one.
     pub subvolume: Option<String>,
+    /// Packages change that subvolume in place.
+    pub subvolume_is_writable: bool,
     pub chosen_by: ChosenBy,
     /// A fact that the decision needs, and why it could not be read.
     pub unknown: Option<String>,
@@ -74,6 +76,7 @@ impl Situation {
             next_boot: Some(booted.clone()),
             booted,
             subvolume: None,
+            subvolume_is_writable: false,
             chosen_by: ChosenBy::Loader,
             unknown: None,
             bypassed_loader: false,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::kill;
 use nix::sys::time::TimeValLike;
+use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 
 thread_local! {
@@ -46,4 +47,10 @@ pub(super) fn own_cpu_time() -> Duration {
         .map(|usage| (usage.user_time() + usage.system_time()).num_microseconds())
         .map(|micros| Duration::from_micros(micros.unsigned_abs()))
         .sum()
+}
+
+/// When the kernel started, in seconds since 1970.
+pub fn boot_time() -> i64 {
+    let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from);
+    unix_time().saturating_sub_unsigned(uptime.as_secs())
 }

@@ -9,6 +9,7 @@ use crate::loaders::{Install, Loader};
 use crate::machine::{ANNOUNCE, Arrival, Disk, Ending, Fate, Fault, Machine, Trace};
 use crate::scenario::{Past, Scenario};
 
+const TRIES: usize = 3;
 /// More than any loader's tries.
 const MANY_BOOTS: u8 = 5;
 
@@ -36,6 +37,7 @@ pub struct Run<L> {
     /// The last system, and how often in a row it has booted.
     streak: (usize, u8),
     has_passed: bool,
+    has_started_over: bool,
     had_power_cut: bool,
     had_failed_action: bool,
     had_kexec: bool,
@@ -77,7 +79,7 @@ impl<L: Loader> Explorer<L> {
             return Ok(());
         }
         let actions = self.boot(run.clone(), None)?;
-        if self.injects_faults && run.is_faultless() {
+        if self.injects_faults && run.is_faultless() && !run.has_started_over {
             for (at, action) in actions.iter().enumerate() {
                 self.boot(
                     Run {
@@ -145,6 +147,7 @@ impl<L: Loader> Run<L> {
                 .systems
                 .iter()
                 .any(|(_, past, _)| *past == Past::PassedHere),
+            has_started_over: false,
             had_power_cut: false,
             had_failed_action: false,
             had_kexec: scenario.arrival == Arrival::ByKexec,
@@ -226,7 +229,8 @@ impl<L: Loader> Run<L> {
             loader.tries_by_one_shot() && (ending == Ending::Died || !self.is_faultless());
         let rules = [
             (
-                reboots.count() > *max_reboots as usize,
+                reboots.count()
+                    > *max_reboots as usize + if is_counted_by_entry { TRIES } else { 0 },
                 "rule 1: more reboots in a row than MaxReboots=",
             ),
             (
@@ -342,7 +346,8 @@ impl<L: Loader> Run<L> {
                     || system != self.update()
                     || !self.update_is_counted
                     || *max_reboots == 0
-                    || !self.pasts.contains(&Past::PassedHere)
+                    || self.pasts.iter().rfind(|past| **past != Past::Untried)
+                        != Some(&Past::PassedHere)
             }
             _ if self.must_spare(system, Arrival::ByLoader) => true,
             // The only pass was cut off before it was on record.
@@ -410,6 +415,7 @@ impl<L: Loader> Run<L> {
             (Install::Update, true, true),
             (Install::Update, true, false),
             (Install::Unpinned, true, true),
+            (Install::Rebuilt, true, true),
             (Install::Update, false, true),
         ] {
             let mut run = self.clone();
@@ -430,6 +436,44 @@ impl<L: Loader> Run<L> {
                     ..run
                 }
             });
+        }
+        if is_held_back && self.is_faultless() {
+            self.add_foreign_system()?;
+            sequels.extend(self.with_second_bad_update(trace.system)?);
+        }
+        Ok(sequels)
+    }
+
+    fn add_foreign_system(&self) -> Result<(), &'static str> {
+        let (mut machine, foreign) = (self.machine.clone(), self.machine.fates.len());
+        machine.fates.push(Fate::Foreign);
+        let is_passed_over = machine.loader.install(foreign, Install::Foreign)
+            && machine.loader.next_boot() != foreign;
+        match is_passed_over
+            && machine.shut_down().is_none()
+            && machine.loader.next_boot() == foreign
+        {
+            true => Err("rule 3: made way for a foreign system"),
+            false => Ok(()),
+        }
+    }
+
+    /// The run starts over, so only short ones get this.
+    fn with_second_bad_update(&self, landed: usize) -> Result<Vec<Self>, &'static str> {
+        let mut sequels = Vec::new();
+        for how in [Install::Update, Install::Rebuilt] {
+            let mut run = Self {
+                has_started_over: true,
+                update_is_counted: false,
+                failed: BTreeSet::new(),
+                ..self.clone()
+            };
+            if self.pasts.len() == 2 && run.machine.loader.install(2, how) {
+                run.machine.fates.push(Fate::Fails);
+                run.pasts[landed] = Past::PassedHere;
+                run.pasts.push(Past::Untried);
+                sequels.push(run.rebooted_by_admin(Stage::Recovering)?);
+            }
         }
         Ok(sequels)
     }

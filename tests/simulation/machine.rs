@@ -201,6 +201,7 @@ impl<L: Loader> Machine<L> {
             deployment,
             marks,
             bypassed_loader: false,
+            has_recent_files: false,
             booted: None,
             unknown: None,
         }

@@ -18,6 +18,8 @@ pub struct Backend {
     pub marks: mark::Marks,
     /// See [`Situation::bypassed_loader`].
     pub bypassed_loader: bool,
+    /// By the clock, the booted entry's kernel or initrd was written after the boot.
+    pub has_recent_files: bool,
     /// What an earlier survey of this boot found to be running.
     pub booted: Option<System>,
     /// Why the loader is none of our business, or could not be surveyed.
@@ -36,6 +38,7 @@ impl Backend {
             deployment: deployment::Detected::Plain(deployment::Plain),
             marks: mark::Marks::default(),
             bypassed_loader: false,
+            has_recent_files: false,
             booted: None,
             unknown: Some(why),
         }

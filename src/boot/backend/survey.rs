@@ -11,7 +11,7 @@ use crate::boot::chooser::{self, Survey};
 use crate::boot::deployment;
 use crate::boot::model::System;
 use crate::boot::platform::system;
-use crate::sys::subprocess;
+use crate::sys::{clock, subprocess};
 use crate::text;
 
 const BOOT_PARTITIONS_TIMEOUT: Duration = Duration::from_secs(20);
@@ -44,7 +44,7 @@ impl Surveyor {
             let mut survey = Survey {
                 booted: self.booted.clone(),
                 skips_boot_partitions: self.skips_boot_partitions,
-                warnings: Vec::new(),
+                ..Survey::default()
             };
             (self.read(&mut survey), survey.warnings)
         });
@@ -89,7 +89,10 @@ impl Surveyor {
             self.earlier_loader_start.is_some() && self.earlier_loader_start == efi::start_time();
         let by_kexec =
             chooser.is_misled_by_kexec() && (loader_ran_earlier || system::kernel_says_kexec());
+        let booted = chooser.situation().booted.fingerprint;
+        let last_change = booted.and_then(|booted| survey.fingerprinter.last_change(&booted));
         Ok(Backend {
+            has_recent_files: last_change > Some(clock::boot_time()),
             marks: Marks::survey(chooser.mark_file()),
             chooser: detected,
             deployment,

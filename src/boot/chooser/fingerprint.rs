@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Reading whole images would slow every boot. They are compressed, so a change shifts all that
@@ -15,7 +15,10 @@ const SAMPLE_SIZE: u64 = 4096;
 
 /// Remembers each file's digest, as dozens of entries may share a kernel.
 #[derive(Default)]
-pub struct Fingerprinter(HashMap<PathBuf, Option<u64>>);
+pub struct Fingerprinter {
+    digests: HashMap<PathBuf, Option<u64>>,
+    images: HashMap<String, Vec<PathBuf>>,
+}
 
 impl Fingerprinter {
     /// `images` are the kernel, the initrds and the like. `None` if one of them cannot be read.
@@ -23,7 +26,7 @@ impl Fingerprinter {
         let mut hash = Fnv::default();
         for image in images {
             let digest = self
-                .0
+                .digests
                 .entry(image.clone())
                 .or_insert_with(|| sample(image).ok());
             hash.add(&(*digest)?.to_le_bytes());
@@ -32,7 +35,18 @@ impl Fingerprinter {
             hash.add(word.as_bytes());
             hash.add(b" ");
         }
-        Some(format!("{:016x}", hash.0))
+        let fingerprint = format!("{:016x}", hash.0);
+        self.images.insert(fingerprint.clone(), images.to_vec());
+        Some(fingerprint)
+    }
+
+    /// When a file of this system was last written, in seconds since 1970.
+    pub fn last_change(&self, fingerprint: &str) -> Option<i64> {
+        let images = self.images.get(fingerprint)?.iter();
+        images
+            .filter_map(|image| image.metadata().ok())
+            .map(|file| file.mtime().max(file.ctime()))
+            .max()
     }
 }
 

@@ -58,6 +58,7 @@ pub struct Survey {
     pub booted: Option<System>,
     /// They did not answer in time, so take them for unmounted.
     pub skips_boot_partitions: bool,
+    pub fingerprinter: fingerprint::Fingerprinter,
     pub warnings: Vec<String>,
 }
 

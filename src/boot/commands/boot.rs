@@ -34,6 +34,9 @@ pub fn judge(mut machine: Machine, checks: &Checks) -> Result<Verdict, String> {
     }
     let policy = machine.invocation.policy(&checks.config.boot);
     let recovery = Recovery::new(&mut machine, policy);
+    if let Some(unknown) = &recovery.facts().boot.unknown {
+        log::warn!("This boot can only be reported, as {unknown}");
+    }
     let mut host = BootingMachine {
         entry: recovery.facts().boot.booted.name.clone(),
         special_target: system::special_target()

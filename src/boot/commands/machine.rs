@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::invocation::Invocation;
 use crate::boot::backend::{Backend, Surveyor};
 use crate::boot::model::Step;
-use crate::boot::platform::system;
+use crate::boot::platform::system::{self, Manager};
 use crate::boot::records::directory::StateDirectory;
 use crate::boot::records::state::State;
 use crate::boot::recovery::{self, Backend as _, Memory, Stored};
@@ -52,6 +52,14 @@ impl recovery::Machine for Machine {
         // The other commands are about the next boot, for which the files count as they are now.
         if self.invocation.judges_boot() {
             backend.booted.clone_from(&self.surveyor.booted);
+            // During start-up the clock may still be wrong, and an update is unlikely.
+            if backend.booted.is_none()
+                && backend.has_recent_files
+                && system::manager() != Manager::Starting
+            {
+                backend.unknown =
+                    Some("the kernel or initrd has been replaced since the boot".to_owned());
+            }
             if backend.booted.is_none() && backend.unknown.is_none() {
                 self.invocation
                     .note_booted(self.surveyor.booted.insert(backend.situation().booted));

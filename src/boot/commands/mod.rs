@@ -45,7 +45,13 @@ pub fn check(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdic
 /// Readies the loader for the next boot. Returns whether every step succeeded.
 pub fn unpin() -> bool {
     let (recovery, mut machine, _) = between_boots(Invocation::for_changes());
-    system::is_container() || recovery.prepare_next_boot(&mut machine)
+    if system::is_container() {
+        return true;
+    }
+    if let Some(unknown) = &recovery.facts().boot.unknown {
+        log::warn!("Cannot ready the loader for an update, as {unknown}");
+    }
+    recovery.prepare_next_boot(&mut machine)
 }
 
 /// Gives the update that is held back fresh tries, and returns its name.

@@ -14,6 +14,7 @@ pub struct Snapshots {
     /// Those that are gone, or that are read-only on a machine that runs from a writable one.
     /// The latter are there to be looked into: to boot one would discard the admin's work.
     pub unusable: Vec<u32>,
+    pub root_is_writable: bool,
     /// The subvolume that last worked, on a machine that comes from openSUSE's checker.
     pub last_working: Option<String>,
 }
@@ -45,6 +46,7 @@ pub fn survey(chooser: &dyn Chooser) -> Option<Snapshots> {
         .filter_map(|other| number(&other.subvolume));
     Some(Snapshots {
         unusable: others.filter(is_unusable).collect(),
+        root_is_writable: ours.is_ok(),
         last_working: Records::read().last_working.map(|working| working.path),
     })
 }
@@ -56,6 +58,7 @@ impl Deployment for Snapshots {
 
     fn situation(&self, chooser: &dyn Chooser) -> Situation {
         let mut situation = chooser.situation();
+        situation.subvolume_is_writable = self.root_is_writable;
         situation.others.retain(|other| {
             other.is_exhausted
                 || number(&other.subvolume).is_none_or(|number| !self.unusable.contains(&number))

@@ -126,7 +126,7 @@ impl HeldBack {
 
 impl Report {
     pub fn describe_machine(&mut self, facts: &Facts) {
-        self.held_back = facts.held_back().map(Into::into);
+        self.held_back = facts.held_back().as_ref().map(Into::into);
         self.protection = Some(facts.protection());
     }
 

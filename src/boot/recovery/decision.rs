@@ -192,10 +192,17 @@ impl Facts<'_> {
     }
 
     /// The update that is held back, for as long as it is installed.
-    pub fn held_back(&self) -> Option<&HeldBack> {
+    pub fn held_back(&self) -> Option<HeldBack> {
         let Self { boot, memory, .. } = self;
         let is_installed = |system: &System| boot.other(system).is_some() || boot.booted.is(system);
-        (memory.held_back.as_ref())
+        // Before the fallback has passed, only the episode knows of it.
+        let just_failed = (memory.episode.abandoned.first())
+            .filter(|update| !update.is(&boot.booted) && !memory.is_held_back(update))
+            .map(|update| HeldBack {
+                system: update.clone(),
+                rollbacks: 1,
+            });
+        (just_failed.or(memory.held_back.clone()))
             .filter(|held| boot.unknown.is_some() || is_installed(&held.system))
     }
 

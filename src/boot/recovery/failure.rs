@@ -32,7 +32,8 @@ impl Recovery {
             _ => self.save_intent(host),
         };
         let steered = self.steer(host, intended);
-        if may_recover && !steered.reboots() {
+        // A check that has never passed says nothing of the update's innocence.
+        if may_recover && outcome == Outcome::Failed && !steered.reboots() {
             self.end_episode(host);
         }
         let decision = self.count_reboot(host, steered);

@@ -55,9 +55,21 @@ impl Memory {
 
     /// The other systems that something vouches for, and that have tries left.
     pub fn usable_others<'a>(&self, boot: &'a Situation) -> impl Iterator<Item = &'a Alternative> {
-        (boot.others.iter()).filter(|other| {
-            !other.is_exhausted && (other.is_ours || other.system.is_among(&self.passed))
+        let holds_admins_work = self.holds_admins_work(boot);
+        (boot.others.iter()).filter(move |other| {
+            !other.is_exhausted
+                && (other.is_ours || other.system.is_among(&self.passed))
+                && (!holds_admins_work || other.subvolume == boot.subvolume)
         })
+    }
+
+    /// A writable root that has been in use. To leave it would discard what was done there.
+    fn holds_admins_work(&self, boot: &Situation) -> bool {
+        let ran_on_this_root = |passed: &System| match boot.other(passed) {
+            Some(other) => other.subvolume == boot.subvolume,
+            None => passed.name == boot.booted.name,
+        };
+        boot.subvolume_is_writable && self.passed.iter().any(ran_on_this_root)
     }
 
     pub fn usable_systems(&self, boot: &Situation) -> Vec<System> {

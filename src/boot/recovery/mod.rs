@@ -75,7 +75,7 @@ impl Recovery {
         }
     }
 
-    pub fn facts(&self) -> Facts {
+    pub fn facts(&self) -> Facts<'_> {
         Facts {
             boot: &self.boot,
             memory: &self.memory,

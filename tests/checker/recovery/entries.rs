@@ -224,3 +224,113 @@ fn an_update_gets_counted_tries_without_etc_kernel_tries_but_only_while_the_unit
         assert!(machine.has(&format!("{ENTRIES}/{file}")), "{file}");
     }
 }
+
+#[test]
+fn enabling_the_unit_after_an_update_in_place_records_nothing() {
+    let mut machine = sandbox!();
+    write_entry(&machine, "os.conf", "6.9", OPTIONS);
+    run_loader(&machine, &["*os.conf"]);
+    machine.reboot();
+    machine.write("/fake/manager", "running\n");
+    machine
+        .run("health-checker --boot")
+        .exits(0)
+        .says("replaced since the boot");
+    machine.run("health-checker status").says("none on record");
+}
+
+#[test]
+fn a_second_bad_image_under_one_name_does_not_keep_the_third_from_booting() {
+    let mut machine = sandbox!();
+    let install = |machine: &Sandbox, name: &str, kernel| {
+        machine.write(
+            &format!("/efi/EFI/Linux/{name}.efi"),
+            unified_image(kernel, OPTIONS),
+        );
+        machine.run("health-checker unpin").exits(0)
+    };
+    machine.write("/etc/kernel/tries", "1");
+    machine.write("/efi/loader/loader.conf", "default arch.efi");
+    install(&machine, "lts", "6.6");
+    install(&machine, "arch", "6.8");
+    boot_as_is(&mut machine, &["*arch.efi", "lts.efi"], true);
+    install(&machine, "arch", "6.9");
+    boot_as_is(&mut machine, &["*arch.efi", "lts.efi"], false).says("rollback to lts");
+    boot_as_is(&mut machine, &["*lts.efi", "arch+0-1.efi"], true);
+    install(&machine, "arch", "6.10").calls(&["bootctl set-default "]);
+    boot_as_is(
+        &mut machine,
+        &["*arch.efi", "lts.efi", "arch+0-1.efi"],
+        false,
+    )
+    .says("rollback to lts");
+    boot_as_is(
+        &mut machine,
+        &["*lts.efi", "arch+0-1.efi", "arch+0-2.efi"],
+        true,
+    );
+    install(&machine, "arch", "6.11").calls(&["bootctl set-default "]);
+}
+
+#[test]
+fn our_pin_does_not_make_way_for_an_installer() {
+    let mut machine = sandbox!();
+    machine.write("/efi/loader/loader.conf", "default new.conf");
+    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false);
+    boot(&mut machine, &["*old.conf", "new+0-3.conf"], true);
+    write_entry(
+        &machine,
+        "installer.conf",
+        "6.1",
+        "inst.stage2=hd:LABEL=Installer",
+    );
+    machine.run("health-checker unpin").exits(0).calls(&[]);
+}
+
+#[test]
+fn a_writable_root_that_has_been_in_use_is_never_left() {
+    let mut machine = sandbox!();
+    let in_snapshot = |number| format!("{OPTIONS} rootflags=subvol=@/.snapshots/{number}/snapshot");
+    [1, 5]
+        .iter()
+        .for_each(|n| machine.write(&format!("/.snapshots/{n}/snapshot/file"), ""));
+    machine.write("/etc/kernel/tries", "1");
+    write_entry(&machine, "first.conf", "6.8", &in_snapshot(1));
+    boot_as_is(&mut machine, &["*first.conf"], true);
+    write_entry(&machine, "now.conf", "6.9", &in_snapshot(5));
+    write_entry(&machine, "older.conf", "6.8", &in_snapshot(5));
+    boot_as_is(
+        &mut machine,
+        &["*now.conf", "older.conf", "first.conf"],
+        true,
+    );
+    machine.write("/efi/now", "6.9, rebuilt");
+    boot_as_is(
+        &mut machine,
+        &["*now.conf", "older.conf", "first.conf"],
+        false,
+    )
+    .says("rollback to older");
+}
+
+#[test]
+fn a_machine_that_updates_in_place_is_told_its_gaps_and_left_as_it_was() {
+    let mut machine = sandbox!();
+    machine.write("/etc/kernel/tries", "1");
+    write_entry(&machine, "arch.conf", "6.8", OPTIONS);
+    boot_as_is(&mut machine, &["*arch.conf"], true);
+    machine
+        .run("health-checker status")
+        .says("no: an update would replace the only kernel");
+    write_entry(&machine, "lts.conf", "6.6", OPTIONS);
+    machine
+        .run("health-checker status")
+        .says("no: an update in place gets no counter");
+
+    machine.write("/efi/arch", "6.9");
+    boot_as_is(&mut machine, &["*arch.conf", "lts.conf"], false);
+    boot_as_is(&mut machine, &["*lts.conf", "arch+0-1.conf"], true);
+    machine.set_unit_enabled(false);
+    machine.run("health-checker unpin").exits(0);
+    assert!(machine.has(&format!("{ENTRIES}/arch.conf")));
+}

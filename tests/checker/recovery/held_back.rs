@@ -145,3 +145,15 @@ fn the_dry_run_and_status_say_what_is_protected_and_what_would_close_a_gap() {
     machine.configure("[Boot]\nMaxReboots=0");
     says(&machine, "no: MaxReboots=0");
 }
+
+#[test]
+fn a_check_that_has_never_passed_does_not_clear_the_update() {
+    let mut machine = sandbox!();
+    boot(&mut machine, &["*old.conf"], true);
+    machine.plugin("typo.sh", "exit 1");
+    boot(&mut machine, &["*new+0-3.conf", "old.conf"], false);
+    boot(&mut machine, &["*old.conf", "new+0-3.conf"], true)
+        .exits(1)
+        .calls(&[]);
+    assert!(machine.read(MOTD).contains("new is held back"));
+}

@@ -233,6 +233,10 @@ impl Loader for Bls {
                 file.id = std::mem::replace(&mut old.id, format!("old{system}"));
                 file.counter = old.counter.take();
             }
+            Install::Rebuilt if self.has_sdbootutil() || !self.files[0].is_exhausted() => {
+                return false;
+            }
+            Install::Rebuilt => (file.id, file.counter) = (self.files[0].id.clone(), None),
             Install::Twin if self.files[0].counter.is_some() => return false,
             Install::Twin => file.id.clone_from(&self.files[0].id),
         }
@@ -312,6 +316,11 @@ impl Loader for Bls {
             return Ok(());
         }
         match step.downcast_ref().unwrap() {
+            Step::Rename { to, .. }
+                if self.files.iter().any(|file| to.ends_with(file.file_name())) =>
+            {
+                return Err("rule 3: renamed an entry to a name that is taken");
+            }
             Step::Rename { from, to } => {
                 let file = self
                     .files

@@ -74,6 +74,8 @@ pub enum Install {
     Uncounted,
     /// Behind the name of the newest entry, whose old contents move to another name.
     InPlace,
+    /// Under the name that the newest entry had before it was marked bad.
+    Rebuilt,
     /// With the newest entry's ID, and a counter.
     Twin,
     /// Another operating system, listed above all that is there, but not made the default.

@@ -97,6 +97,19 @@ impl Entry {
         uapi_version::strverscmp(ours, theirs)
     }
 
+    /// Nothing in it would give the next kernel another name: no version, and no snapshot.
+    pub fn is_updated_in_place(&self) -> bool {
+        let has_version = self
+            .version
+            .as_ref()
+            .is_some_and(|version| self.id.contains(&version.to_ascii_lowercase()));
+        !has_version
+            && !self
+                .payload
+                .subvolume()
+                .is_some_and(|path| path.contains("snapshot"))
+    }
+
     pub fn is_exhausted(&self) -> bool {
         self.counter.is_some_and(|counter| counter.left == 0)
     }

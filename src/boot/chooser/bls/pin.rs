@@ -101,12 +101,20 @@ pub fn withdraw(menu: &Menu) -> Vec<Step> {
 /// The newest usable entry that has appeared since we pinned another.
 pub fn waiting_update(menu: &Menu) -> Option<&Entry> {
     let (note, pinned) = (menu.note.as_ref()?, our_pin(menu)?);
-    menu.entries.iter().find(|entry| {
-        entry.payload.has_kernel
-            && !entry.is_exhausted()
-            && entry.id != pinned
-            && !note.known.contains(&entry.id)
-    })
+    // An update may bring new options. Then it takes the installer's counter or default to show it.
+    let default = menu.default_with(&None).map(Entry::file_name);
+    let is_update = |entry: &Entry| {
+        entry.payload.is_same_installation(&menu.running().payload)
+            && (entry.counter.is_some()
+                || menu.is_ours(entry)
+                || default == Some(entry.file_name()))
+    };
+    let is_new = |entry: &Entry| {
+        !entry.is_exhausted() && entry.id != pinned && !note.known.contains(&entry.id)
+    };
+    menu.entries
+        .iter()
+        .find(|entry| is_new(entry) && is_update(entry))
 }
 
 /// Whether the booted entry is the update that we had the loader try past our pin.

@@ -79,7 +79,9 @@ impl Chooser for Menu {
                 let last_try = running
                     .counter
                     .filter(|counter| self.counted && counter.left == 0);
-                Vec::from_iter(last_try.and_then(|Counter { done, .. }| recount(running, 1, done)))
+                Vec::from_iter(
+                    last_try.and_then(|Counter { done, .. }| self.recount(running, 1, done)),
+                )
             }
             Intent::Retry => self.boot_next(running),
             Intent::Abandon { to, failed_tries } => self.abandon(to, *failed_tries, context),
@@ -89,7 +91,11 @@ impl Chooser for Menu {
                 .into_iter()
                 .chain(pin::release(self))
                 .collect(),
-            Intent::Withdraw => pin::withdraw(self),
+            Intent::Withdraw => [
+                pin::withdraw(self),
+                self.unmark_entries_updated_in_place(context),
+            ]
+            .concat(),
         };
         steps.extend(self.settle_try_options((*intent != Intent::Withdraw).then_some(context)));
         model::plan(steps)
@@ -112,6 +118,13 @@ impl Menu {
     }
 
     fn protection(&self) -> Protection {
+        let is_spare =
+            |entry: &Entry| !self.is_running(entry) && !entry.is_exhausted() && self.is_ours(entry);
+        if self.running().is_updated_in_place() && !self.entries.iter().any(is_spare) {
+            return Protection::none(
+                "an update would replace the only kernel; install a second one",
+            );
+        }
         let cover = self.early_cover();
         Protection {
             goes_back: Scope::Kernel,
@@ -135,7 +148,10 @@ impl Menu {
         let mut steps = Vec::new();
         if let Some(tries) = failed_tries {
             let done = running.counter.map_or(tries, |counter| counter.done);
-            steps.extend(recount(running, 0, done).filter(|_| !running.is_exhausted()));
+            steps.extend(
+                self.recount(running, 0, done)
+                    .filter(|_| !running.is_exhausted()),
+            );
             steps.extend(pin::keep_on(self, fallback, &context.passed_over, context));
         }
         // Even if it is the default, in case the loader reads its settings otherwise than we do.
@@ -149,7 +165,7 @@ impl Menu {
         match self.entry_of(system) {
             None => Vec::new(),
             Some(entry) if entry.is_exhausted() => {
-                Vec::from_iter(recount(entry, context.tries.unwrap_or(self.tries), 0))
+                Vec::from_iter(self.recount(entry, context.tries.unwrap_or(self.tries), 0))
             }
             Some(entry) => [pin::give_way(self, entry), self.boot_next(entry)].concat(),
         }
@@ -182,15 +198,45 @@ impl Menu {
             .filter(|entry| entry.id == update.id)
             .count()
             > 1;
-        recount(update, context.tries.unwrap_or(self.tries), 0)
+        self.recount(update, context.tries.unwrap_or(self.tries), 0)
             .filter(|_| context.may_reboot && is_uncounted_update && !would_be_lost && !has_twin)
     }
-}
 
-fn recount(entry: &Entry, left: u32, done: u32) -> Option<Step> {
-    let directory = entry.directory.as_ref()?;
-    Some(Step::Rename {
-        from: directory.join(entry.file_name()),
-        to: directory.join(entry.name_with(Some(Counter { left, done }))),
-    })
+    /// A twin may have the very name that this would give, so the tries done are raised past it.
+    fn recount(&self, entry: &Entry, left: u32, done: u32) -> Option<Step> {
+        let mut counters = (done..=u32::MAX)
+            .take(self.entries.len() + 1)
+            .map(|done| Some(Counter { left, done }));
+        counters.find_map(|counter| self.rename(entry, counter))
+    }
+
+    /// `None` if the name is taken.
+    fn rename(&self, entry: &Entry, counter: Option<Counter>) -> Option<Step> {
+        let (directory, name) = (entry.directory.as_ref()?, entry.name_with(counter));
+        let is_taken = self
+            .entries
+            .iter()
+            .any(|other| other.file_name() == name && !other.is_gone);
+        (!is_taken).then(|| Step::Rename {
+            from: directory.join(entry.file_name()),
+            to: directory.join(name),
+        })
+    }
+
+    /// Without us, nothing would let the next kernel behind such a name boot.
+    fn unmark_entries_updated_in_place(&self, context: &Context) -> Vec<Step> {
+        let is_marked = |entry: &&Entry| {
+            entry.is_exhausted()
+                && entry.is_updated_in_place()
+                && context
+                    .abandoned
+                    .iter()
+                    .any(|bad| bad.name == entry.system().name)
+        };
+        self.entries
+            .iter()
+            .filter(is_marked)
+            .filter_map(|entry| self.rename(entry, None))
+            .collect()
+    }
 }

@@ -67,7 +67,7 @@ pub fn survey(survey: &mut Survey) -> Result<Option<Menu>, String> {
         selected,
         listed: efi::list("LoaderEntries")?,
         count_path: efi::text("LoaderBootCountPath")?,
-        files: partitions.entries(),
+        files: partitions.entries(&mut survey.fingerprinter),
         partition: partitions.home(),
         choices: choices(is_grub, &partitions, &mut survey.warnings)?,
         note: partitions.find(pin::NOTE).map_or(Ok(None), read_note),
@@ -182,8 +182,7 @@ impl Partitions {
         })
     }
 
-    fn entries(&self) -> Vec<Entry> {
-        let mut fingerprinter = Fingerprinter::default();
+    fn entries(&self, fingerprinter: &mut Fingerprinter) -> Vec<Entry> {
         let mut entries: Vec<Entry> = Vec::new();
         for partition in self.paths() {
             let earlier = entries.len();
@@ -196,7 +195,7 @@ impl Partitions {
                     }
                     entry.directory = Some(directory.clone());
                     // An entry whose file cannot be read keeps its name, and proves nothing.
-                    let _ = read_entry(&mut entry, partition, &file.path(), &mut fingerprinter);
+                    let _ = read_entry(&mut entry, partition, &file.path(), fingerprinter);
                     // A partition may be mounted twice.
                     let is_same = |seen: &Entry| {
                         seen.file_name() == entry.file_name()

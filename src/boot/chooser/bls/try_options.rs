@@ -65,6 +65,9 @@ impl Menu {
         let names_one_entry = default.is_some_and(|pattern| !pattern.contains(['*', '?', '[']));
         let panic = ordinary::last_value(&self.running().payload.options, "panic");
         let gap = match (self.obstacle(self.running()), panic) {
+            _ if self.running().is_updated_in_place() => {
+                "an update in place gets no counter; have kernel-install make an entry for each kernel".to_owned()
+            }
             _ if names_one_entry => {
                 "the loader boots a named default even when it is out of tries; use a pattern, or no default".to_owned()
             }

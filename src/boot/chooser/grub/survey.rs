@@ -9,7 +9,6 @@ use super::config::{self, Config, Item};
 use super::files::{self as ours, Files};
 use super::kernel::Kernel;
 use super::{Entry, Menu, Record, blscfg, script};
-use crate::boot::chooser::fingerprint::Fingerprinter;
 use crate::boot::chooser::ordinary::last_value;
 use crate::boot::chooser::{Survey, marks};
 use crate::boot::model::System;
@@ -46,9 +45,8 @@ pub fn survey(survey: &mut Survey) -> Result<Option<Menu>, String> {
     let text = format!("{main}\n{}", custom.unwrap_or_default());
     let config = Config::parse(&text, &blscfg::items(&bls_files, &main));
 
-    let mut fingerprinter = Fingerprinter::default();
     let mut kernel_of =
-        |item: &Item| Kernel::of_entry(&item.commands, variable, &mut fingerprinter);
+        |item: &Item| Kernel::of_entry(&item.commands, variable, &mut survey.fingerprinter);
     let items = config::entries(&config.items).into_iter();
     let kernels =
         Vec::from_iter(items.filter_map(|(path, item)| Some((kernel_of(item)?, path, item))));
