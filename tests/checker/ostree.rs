@@ -83,6 +83,15 @@ fn shut_down_into(machine: &Sandbox, order: &str) {
     machine.run("health-checker unpin").exits(0);
 }
 
+/// What GRUB leaves when it gives up on `b`.
+fn run_out_of_tries(machine: &Sandbox) {
+    machine.write(
+        "/boot/loader/health-checker.env",
+        "health_checker_try=bbbbbbbbbbbb.1\n",
+    );
+    machine.write("/proc/cmdline", "health-checker.fallback=bbbbbbbbbbbb rw\n");
+}
+
 #[test]
 fn the_owner_rolls_back_and_a_repeat_does_not_toggle() {
     for (owners, rollback) in [
@@ -113,11 +122,7 @@ fn the_loaders_fallback_becomes_the_default_once_it_passes() {
         set_up(&mut machine, &[owner]);
         let mut die_and_fall_back = || {
             shut_down_into(&machine, "ba");
-            machine.write(
-                "/boot/loader/health-checker.env",
-                "health_checker_try=bbbbbbbbbbbb.1\n",
-            );
-            machine.write("/proc/cmdline", "health-checker.fallback=bbbbbbbbbbbb rw\n");
+            run_out_of_tries(&machine);
             boot(&mut machine, 'a', true).calls(&[&format!("{owner} rollback")]);
             assert!(machine.read(MOTD).contains("was rolled back to os a"));
         };
@@ -131,6 +136,19 @@ fn the_loaders_fallback_becomes_the_default_once_it_passes() {
             .says("The update os b (bbbbbbbbbbbb) is held back")
             .says("rolled back 2 times");
     }
+}
+
+#[test]
+fn a_fallback_that_forbids_reboots_does_not_bring_the_update_back() {
+    let mut machine = sandbox!();
+    set_up(&mut machine, &[]);
+    shut_down_into(&machine, "ba");
+    run_out_of_tries(&machine);
+    machine.configure("[Boot]\nMaxReboots=0\n");
+    boot(&mut machine, 'a', false).calls(&[]);
+    machine.run("health-checker unpin").exits(0);
+    assert!(machine.has(SCRIPT));
+    boot(&mut machine, 'a', true).calls(&["ostree admin set-default 1"]);
 }
 
 #[test]

@@ -55,7 +55,7 @@ impl Ostree {
         }
         // If ostree swaps only its links, our two entries swap their deployments. So the loader
         // must be about to take the first of them, in case the power fails before we remove both.
-        if self.is_spent() && target.looks_like(self.default()) {
+        if self.is_spent() && context.may_reboot && target.looks_like(self.default()) {
             return Some(self.arming(context, Some(1)));
         }
         let name = target.system.name.clone();
@@ -99,6 +99,10 @@ impl Ostree {
     /// Puts an unproven default on trial, and ends any other trial. One that is under way keeps
     /// its count, unless it is to have `fresh_tries`.
     fn arming(&self, context: &Context, fresh_tries: Option<u32>) -> Vec<Step> {
+        // The fallback has its own /etc, and so its own settings. They must not bring the update back.
+        if self.fell_back() && self.is_spent() && fresh_tries.is_none() {
+            return Vec::new();
+        }
         let update = self.default();
         let needs_trial = context.may_reboot
             && update.has_checker
