@@ -7,6 +7,8 @@ DEBUG_PACKAGE=healthbox-debug
 # The root's own software is not in pacman's database. One package speaks for it.
 prepare() {
     mkdir -p /var/lib/pacman
+    # On Arch the base system owns this, so it outlives the debug sources.
+    touch /usr/src/base-stand-in
     add_stand_in base /usr/share/base-stand-in "$(printf 'provides = %s\n' glibc gcc-libs systemd)"
 }
 
