@@ -269,6 +269,8 @@ pub struct Context {
     pub passed_over: Vec<System>,
     /// The unit is enabled, and nothing forbids automatic reboots.
     pub may_reboot: bool,
+    /// The same, whatever this boot's command line says. For a chooser that reads the next one's.
+    pub may_reboot_later: bool,
     /// The admin's limit on the tries of an update, if not the loader's own.
     pub tries: Option<u32>,
 }

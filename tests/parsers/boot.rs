@@ -105,6 +105,7 @@ fn state(input: &[u8]) {
         tries: None,
         last_resort: None,
         veto: None,
+        veto_is_for_this_boot: false,
         unit_is_enabled: true,
     };
     let facts = Facts {

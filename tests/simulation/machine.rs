@@ -189,6 +189,7 @@ impl<L: Loader> Machine<L> {
             tries: None,
             last_resort: None,
             veto: None,
+            veto_is_for_this_boot: false,
             unit_is_enabled: self.unit_is_enabled,
         }
     }

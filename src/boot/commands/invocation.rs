@@ -146,6 +146,7 @@ impl Invocation {
             max_reboots: settings.max_reboots,
             tries: settings.tries,
             last_resort: settings.last_resort,
+            veto_is_for_this_boot: matches!(vetoes, [None, Some(_), None, None]),
             veto: vetoes.into_iter().flatten().next(),
             unit_is_enabled: system::is_enabled(system::UNIT),
         }

@@ -108,6 +108,8 @@ pub struct Policy {
     pub last_resort: Option<LastResort>,
     /// A reason to spare the machine that has nothing to do with the loader.
     pub veto: Option<Veto>,
+    /// The kernel command line is the only such reason, and the next boot may have another.
+    pub veto_is_for_this_boot: bool,
     pub unit_is_enabled: bool,
 }
 

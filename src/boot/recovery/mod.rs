@@ -210,6 +210,9 @@ impl Recovery {
             passed_over: [&abandoned[..], &episode.passed_over].concat(),
             abandoned,
             may_reboot: self.policy.unit_is_enabled && self.policy.forbids_reboots().is_none(),
+            may_reboot_later: self.policy.unit_is_enabled
+                && self.policy.max_reboots > 0
+                && (self.policy.veto.is_none() || self.policy.veto_is_for_this_boot),
             tries: self.policy.tries,
         }
     }

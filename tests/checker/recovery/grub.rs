@@ -158,9 +158,10 @@ fn forbidding_reboots_or_disabling_leaves_only_the_admins_files() {
         |sandbox| sandbox.set_unit_enabled(false),
         |sandbox| sandbox.configure("[Boot]\nMaxReboots=0\n"),
         |sandbox| {
-            sandbox.write(
-                "/proc/cmdline",
-                "BOOT_IMAGE=/k health-checker-reboot=disabled",
+            sandbox.generate_menu(
+                "0",
+                &["6.2", "6.1"],
+                "root=UUID=1 health-checker-reboot=disabled",
             )
         },
     ];
@@ -262,4 +263,60 @@ fn a_kernel_that_came_by_kexec_is_not_taken_for_the_one_before() {
     sandbox.reboot();
     let report = sandbox.run("health-checker --dry-run --json").json();
     assert_eq!(report["action"]["step"], "full-reboot");
+}
+
+#[test]
+fn bad_options_fall_back_to_those_that_passed() {
+    let mut sandbox = sandbox!();
+    sandbox.generate_menu("0", &["6.1"], OPTIONS);
+    sandbox.boot_kernel("6.1", OPTIONS, true).exits(0);
+    (sandbox.run("health-checker --dry-run")).says("install a second kernel");
+    sandbox.generate_menu("0", &["6.1"], &format!("{OPTIONS} bad=1"));
+    sandbox.unpin().says("try 6.1 3 times, then 6.1");
+    let options = format!("{} bad=1", sandbox.try_options(3));
+    sandbox
+        .boot_kernel("6.1", &options, false)
+        .says("do a rollback");
+    let fallback = format!("health-checker.fallback=held {OPTIONS}");
+    sandbox.boot_kernel("6.1", &fallback, true).exits(0);
+    let script = sandbox.read(SCRIPT);
+    assert!(script.contains(&format!("{fallback}\n")) && !script.contains("bad=1"));
+}
+
+#[test]
+fn what_the_admin_does_at_the_menu_leaves_the_trial_as_it_is() {
+    let Some(mut sandbox) = updated() else { return };
+    let script = sandbox.read(SCRIPT);
+    let ran = sandbox.boot_kernel("6.2", OPTIONS, false);
+    ran.says("the admin chose this entry").calls(&[]);
+    let edited = format!("{} nomodeset", sandbox.try_options(1));
+    let disabled = format!("{OPTIONS} health-checker-reboot=disabled");
+    for (release, options) in [("6.2", edited), ("6.1", disabled)] {
+        sandbox.boot_kernel(release, &options, true).exits(0);
+        sandbox.unpin();
+        assert_eq!(sandbox.read(SCRIPT), script, "{options}");
+    }
+}
+
+#[test]
+fn resuming_from_hibernation_costs_no_tries() {
+    let Some(sandbox) = updated() else { return };
+    let options = sandbox.try_options(3);
+    let count = options.split(['=', ' ']).nth(1).unwrap();
+    let block = format!("# GRUB Environment Block\nhealth_checker_try={count}\n");
+    sandbox.write("/boot/grub/health-checker.env", format!("{block:#<1024}"));
+    sandbox
+        .unpin()
+        .says("try 6.2 3 times")
+        .never_says("in place of");
+}
+
+#[test]
+fn a_default_whose_number_depends_on_a_condition_is_left_alone() {
+    let Some(sandbox) = updated() else { return };
+    let firmware = "if [ \"$grub_platform\" = efi ]; then\nmenuentry 'Setup' {\nfwsetup\n}\nfi\n";
+    let [new, old] = ["6.2", "6.1"].map(|release| entry(release, release, release, OPTIONS));
+    sandbox.write_menu("2", &format!("{new}{firmware}{old}"));
+    sandbox.unpin();
+    assert!(!sandbox.read(SCRIPT).contains("menuentry"));
 }

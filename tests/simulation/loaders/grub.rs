@@ -188,6 +188,9 @@ impl Loader for Grub {
 
     fn boot(&mut self, from_menu: Option<usize>) -> usize {
         (self.options, self.has_saved) = (String::new(), false);
+        // Boots have no IDs here, as those would make every state a new one.
+        self.script =
+            (self.script.take()).map(|text| text.replace("this-boot", "past-boot").into());
         self.booted = from_menu.unwrap_or_else(|| self.run_script());
         assert_eq!(
             self.options.contains("panic="),
@@ -222,8 +225,10 @@ impl Loader for Grub {
             default: Some(self.default_kernel().as_system()),
             default_value: self.default_value().to_owned(),
             booted: booted.unwrap().as_system(),
+            boot_id: "this-boot".to_owned(),
             command_line: self.options.clone(),
             tries: 3,
+            unwritable: (self.writes == Writes::Nowhere).then(|| "LVM".to_owned()),
             files: self.files(),
             ..Menu::default()
         };

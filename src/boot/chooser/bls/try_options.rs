@@ -28,7 +28,7 @@ impl Menu {
         let update = self.default_entry()?;
         let is_untried = update.counter.is_some_and(|counter| counter.left > 0)
             && !update.system().is_among(&context.passed);
-        let may_reboot = context.may_reboot
+        let may_reboot = context.may_reboot_later
             && system::word_against_reboots_in(&update.payload.options).is_none();
         if !is_untried || !may_reboot || self.obstacle(update).is_some() {
             return None;

@@ -22,6 +22,8 @@ pub struct Config {
     pub default: String,
     pub reads_custom: bool,
     pub uses_blscfg: bool,
+    /// From here on, the numbers depend on conditions that only GRUB can test.
+    first_unsure: Option<usize>,
 }
 
 impl Config {
@@ -48,12 +50,25 @@ impl Config {
                 // An item behind a condition is for another case, as is SUSE's help on snapshots.
                 ["menuentry" | "submenu", ..] | [.., "{"] => {
                     let item = item(line, &mut lines);
-                    config.items.extend(item.filter(|_| branches.0.is_empty()));
+                    if branches.0.is_empty() {
+                        config.items.extend(item);
+                    } else if item.is_some() && !config.items.is_empty() {
+                        config.first_unsure.get_or_insert(config.items.len());
+                    }
                 }
                 _ => branches.follow(line),
             }
         }
         config
+    }
+
+    /// The entry that GRUB boots for a value of `default`, if that can be told.
+    pub fn select(&self, default: &str) -> Option<&Item> {
+        let number = default.split('>').next()?.parse::<usize>().ok();
+        let is_unsure = number
+            .zip(self.first_unsure)
+            .is_some_and(|(number, first)| number >= first);
+        resolve(&self.items, default).filter(|_| !is_unsure)
     }
 }
 

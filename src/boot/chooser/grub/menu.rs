@@ -24,6 +24,7 @@ pub struct Menu {
     /// What `grub-reboot` has asked for.
     pub one_shot: Option<System>,
     pub booted: System,
+    pub boot_id: String,
     pub command_line: String,
     /// The running kernel came by kexec.
     pub is_bypassed: bool,
@@ -83,7 +84,8 @@ impl Menu {
 
     /// The diversion, once its update has no tries left.
     fn hold(&self) -> Option<&Diversion> {
-        (self.diversion()).filter(|diversion| self.tries_left(diversion) == 0)
+        (self.diversion())
+            .filter(|diversion| self.tries_left(diversion) == 0 && !self.has_resumed(diversion))
     }
 
     /// What boots when nobody interferes.
@@ -92,13 +94,32 @@ impl Menu {
         (fallback.map(|entry| &entry.system)).or(self.default.as_ref())
     }
 
+    /// Left alone, GRUB would have counted a try of the default, and marked this boot.
+    fn has_bypassed_trial(&self) -> bool {
+        let is_trial = |diversion: &Diversion| self.tries_left(diversion) > 0;
+        self.diversion_of_default().is_some_and(is_trial)
+            && self.files.record.since_boot != self.boot_id
+            && self.files.changed_since.is_none()
+            && self.unwritable.is_none()
+    }
+
+    /// GRUB has counted tries within this one boot, so they were resumes from hibernation.
+    pub(super) fn has_resumed(&self, diversion: &Diversion) -> bool {
+        let token = self.files.record.token();
+        self.files.record.since_boot == self.boot_id
+            && self.tries_left(diversion) < diversion.tries
+            && self.this_try().is_none()
+            && marks::find(&self.command_line, marks::FALLBACK) != Some(&token)
+    }
+
     fn chosen_by(&self) -> ChosenBy {
         let has = |mark| marks::find(&self.command_line, mark).is_some();
         let is_booted = |system: &System| system.is(&self.booted);
         let saves_default = |entry: &Entry| entry.commands.saves_default();
-        if has(marks::TRY) || has(marks::FALLBACK) {
+        let is_edited = self.entry(&self.booted).is_none();
+        if (has(marks::TRY) || has(marks::FALLBACK)) && !is_edited {
             ChosenBy::Loader
-        } else if !self.effective_default().is_some_and(is_booted) {
+        } else if !self.effective_default().is_some_and(is_booted) || self.has_bypassed_trial() {
             ChosenBy::Admin
         } else if self.is_pinned || self.entry(&self.booted).is_some_and(saves_default) {
             ChosenBy::LoaderOrAdmin
@@ -128,9 +149,9 @@ impl Menu {
         let Some(default) = &self.default else {
             return Protection::none("GRUB's default is not one of this system's kernels");
         };
-        let outlives_an_update = |entry: &Entry| {
-            entry.is_ours && (entry.version.is_some() || entry.system.name != default.name)
-        };
+        let is_spare = |entry: &Entry| entry.is_ours && entry.system.name != default.name;
+        let outlives_an_update =
+            |entry: &Entry| is_spare(entry) || (entry.is_ours && entry.version.is_some());
         if !self.files.reads_custom {
             return Protection::none("grub.cfg does not source custom.cfg; restore 41_custom");
         } else if self.is_pinned {
@@ -153,7 +174,12 @@ impl Menu {
             goes_back: Scope::Kernel,
             failed_check: Cover::Covered,
             panic: early.clone(),
-            broken_initrd: early,
+            broken_initrd: match self.entries.iter().any(is_spare) {
+                true => early,
+                false => Cover::Gap(
+                    "a rebuilt initrd replaces the only one; install a second kernel".to_owned(),
+                ),
+            },
         }
     }
 

@@ -39,7 +39,7 @@ impl Menu {
             return Vec::new();
         }
         let record = self.wanted(intent, context);
-        let is_in_use = context.may_reboot && passes(context).next().is_some();
+        let is_in_use = self.may_reboot(context) && passes(context).next().is_some();
         let is_idle = record.diversion.is_none() && !is_in_use;
         if *intent == Intent::Withdraw || is_idle || !self.files.reads_custom {
             return self.files.removal();
@@ -55,13 +55,25 @@ impl Menu {
 
     fn wanted(&self, intent: &Intent, context: &Context) -> Record {
         let tries = context.tries.unwrap_or(self.tries).clamp(1, MOST_TRIES);
-        let trial = self.files.record.trial;
-        let keep = |diversion| Record { trial, diversion };
+        let old = &self.files.record;
+        let good = passes(context).next().and_then(|good| self.entry(good));
+        let good = good.and_then(|entry| entry.commands.kernel_line());
+        let keep = |diversion: Option<Diversion>| Record {
+            trial: old.trial,
+            // GRUB has ignored a script that was stale.
+            since_boot: match diversion.as_ref().and(self.files.changed_since) {
+                Some(_) => self.boot_id.clone(),
+                None => old.since_boot.clone(),
+            },
+            good_kernel_line: (good.map(str::to_owned)).or(old.good_kernel_line.clone()),
+            diversion,
+        };
         let start = |tries| match self.trial_of_default(tries, context) {
             None => keep(None),
             diversion => Record {
-                trial: trial.wrapping_add(1),
-                diversion,
+                trial: old.trial.wrapping_add(1),
+                since_boot: self.boot_id.clone(),
+                ..keep(diversion)
             },
         };
         let current = self.diversion_of_default();
@@ -76,6 +88,7 @@ impl Menu {
             (Intent::Passed { .. }, _) if self.is_default(&self.booted) => keep(None),
             (Intent::Restore(system), _) if is_spent && self.is_default(system) => start(tries),
             (Intent::NoVerdict, _) if is_last_try => start(1),
+            (_, Some(diversion)) if self.has_resumed(diversion) => start(diversion.tries),
             // The last try is not over until it has a verdict.
             (_, Some(diversion)) if is_last_try => keep(Some(diversion.clone())),
             (_, Some(diversion)) if is_spent => keep(self.hold_back(diversion, context)),
@@ -84,12 +97,16 @@ impl Menu {
         }
     }
 
+    fn may_reboot(&self, context: &Context) -> bool {
+        let default = self.default.as_ref().and_then(|system| self.entry(system));
+        let options = default.and_then(|entry| entry.commands.kernel_line());
+        context.may_reboot_later && options.and_then(system::word_against_reboots_in).is_none()
+    }
+
     /// If it needs one, and may have one.
     fn trial_of_default(&self, tries: u32, context: &Context) -> Option<Diversion> {
         let entry = self.entry(self.default.as_ref()?)?;
-        let is_allowed = context.may_reboot
-            && !self.is_pinned
-            && system::word_against_reboots_in(entry.commands.kernel_line()?).is_none();
+        let is_allowed = self.may_reboot(context) && !self.is_pinned;
         if !is_allowed || !entry.is_ours || entry.system.is_among(&context.passed) {
             return None;
         }

@@ -13,6 +13,12 @@ pub struct Record {
     /// Goes up for each trial. It names the count, so nothing ever has to reset GRUB's counter.
     pub trial: u32,
     pub diversion: Option<Diversion>,
+    /// The ID of the boot in which the trial took effect.
+    #[serde(default)]
+    pub since_boot: String,
+    /// The kernel and the options that last passed. `update-grub` changes those of all entries.
+    #[serde(default)]
+    pub good_kernel_line: Option<String>,
 }
 
 /// The default boots until it has used its tries, and then the fallback does.

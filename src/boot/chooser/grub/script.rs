@@ -169,6 +169,20 @@ impl Commands {
         self.arguments_of(&LINUX).nth(1).is_some()
     }
 
+    /// The entry with other options, if `line` is for the same kernel.
+    pub fn with_kernel_line(&self, line: &str) -> Option<Self> {
+        let old = self.kernel_line()?;
+        let is_same = first_word(old).0 == first_word(line).0 && !self.has_several_kernel_lines();
+        let rewrite = |text: &String| match first_word(text) {
+            (command, _) if LINUX.contains(&command) => format!("{command} {line}"),
+            _ => text.clone(),
+        };
+        is_same.then(|| Self {
+            lines: self.lines.iter().map(rewrite).collect(),
+            ..self.clone()
+        })
+    }
+
     pub fn initrds(&self) -> Vec<String> {
         let line = self.arguments_of(&INITRD).next();
         line.and_then(shlex::split).unwrap_or_default()

@@ -47,10 +47,13 @@ pub fn survey(survey: &mut Survey) -> Result<Option<Menu>, String> {
 
     let mut kernel_of =
         |item: &Item| Kernel::of_entry(&item.commands, variable, &mut survey.fingerprinter);
-    let items = config::entries(&config.items).into_iter();
+    let items = config::entries(&config.items);
+    let good =
+        (files.record.good_kernel_line.as_ref()).and_then(|line| entry_as_it_passed(&items, line));
+    let items = (good.iter().map(|(path, item)| (path.clone(), item))).chain(items);
     let kernels =
         Vec::from_iter(items.filter_map(|(path, item)| Some((kernel_of(item)?, path, item))));
-    let mut select = |value: &str| kernel_of(config::resolve(&config.items, value)?);
+    let mut select = |value: &str| kernel_of(config.select(value)?);
     let default_value = config::expand(&config.default, |name| variable(name).or(Some("")));
     let (default, top) = (select(&default_value), select("0"));
     let one_shot = variable("next_entry").filter(|value| !value.is_empty());
@@ -64,24 +67,21 @@ pub fn survey(survey: &mut Survey) -> Result<Option<Menu>, String> {
             .is_some_and(|kernel| kernel.version.is_some());
 
     let running = Kernel::running(&command_line, kernels.iter().map(|(kernel, ..)| kernel));
-    let on_trial = (files.record.try_in(&command_line)).and(files.record.diversion.as_ref());
-    let booted = (survey.booted.as_ref())
-        .or(on_trial.map(|diversion| &diversion.update))
-        .unwrap_or(&running.system);
+    let booted = survey.booted.as_ref().unwrap_or(&running.system);
     // kexec drops the image's name, or passes on that of the kernel before.
     let release = files::read_text("/proc/sys/kernel/osrelease").unwrap_or_default();
     let is_release = |kernel: &Kernel| kernel.version.as_deref() == Some(release.trim());
     let is_misnamed =
         !is_release(&running) && kernels.iter().any(|(kernel, ..)| is_release(kernel));
 
-    // After a change of the options for all entries, the top one shows what is ordinary now.
-    let is_new_norm = |top: &&Kernel| {
-        default
+    // After a change of the options, the entry that updates go to shows what is ordinary now.
+    let is_new_norm = |default: &&Kernel| {
+        let is_top = top
             .as_ref()
-            .is_some_and(|default| default.system.is(&top.system))
-            && top.root() == running.root()
+            .is_some_and(|top| top.system.is(&default.system));
+        (is_top || config.uses_blscfg) && default.root() == running.root()
     };
-    let norms = [Some(&running), top.as_ref().filter(is_new_norm)];
+    let norms = [Some(&running), default.as_ref().filter(is_new_norm)];
     let entry = |(kernel, path, item): &(Kernel, String, &Item)| Entry {
         system: kernel.system.clone(),
         path: path.clone(),
@@ -98,12 +98,30 @@ pub fn survey(survey: &mut Survey) -> Result<Option<Menu>, String> {
         is_pinned,
         one_shot,
         booted: booted.clone(),
+        boot_id: system::boot_id(),
         is_bypassed: !names_image || is_misnamed,
         tries: system::kernel_tries(&mut survey.warnings),
         unwritable: obstacle_to_writing(directory, variable("env_block").is_some()),
         command_line,
         files,
     }))
+}
+
+/// The good kernel's entry with the options that it passed with, if the menu has changed them.
+fn entry_as_it_passed(items: &[(String, &Item)], line: &str) -> Option<(String, Item)> {
+    if (items.iter()).any(|(_, item)| item.commands.kernel_line() == Some(line)) {
+        return None;
+    }
+    items.iter().find_map(|(path, item)| {
+        let commands = item.commands.with_kernel_line(line)?;
+        Some((
+            path.clone(),
+            Item {
+                commands,
+                ..(*item).clone()
+            },
+        ))
+    })
 }
 
 /// Without `BOOT_IMAGE=`, only our script shows that the menu is in use.
