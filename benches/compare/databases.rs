@@ -22,8 +22,9 @@ pub fn beside_clients(rig: &Rig) {
             &postgres,
         ),
         (
-            "postgres://127.0.0.1:PORT",
-            "PGSSLMODE=disable pg_isready -h 127.0.0.1 -p PORT -U postgres",
+            "postgres://app@127.0.0.1:PORT",
+            // Debian's /usr/bin/pg_isready is a Perl script around this.
+            "PGSSLMODE=disable /usr/lib/postgresql/*/bin/pg_isready -h 127.0.0.1 -p PORT -U app",
             &postgres,
         ),
         (
@@ -59,11 +60,15 @@ pub fn beside_clients(rig: &Rig) {
     for (probe, client, server) in pairs {
         let filled =
             |line: &str| (line.replace("PORT", &server.port.to_string())).replace("LOGIN", &login);
-        let contestants = vec![
+        let mut contestants = vec![
             Contestant::probe(rig, probe, &filled(probe)),
             Contestant::shell(rig, &rig.path("sd-healthcheck"), client, &filled(client)),
         ];
-        let results = steady::watch(contestants, Duration::from_millis(800), 30);
+        // A client may need more than a short watchdog leaves it.
+        for contestant in &mut contestants {
+            (contestant.command).env("SD_HEALTHCHECK_INTERVAL", "400ms");
+        }
+        let results = steady::watch(contestants, Duration::from_secs(8), 30);
         let (ours, its) = (results[0].cpu, results[1].cpu);
         println!(
             "| {probe} | {ours:.3} | {client} | {its:.2} | {:.0} |",
