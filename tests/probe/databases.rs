@@ -212,7 +212,10 @@ fn mariadb_is_judged_as_by_mysqladmin() {
     server.probe("mysql://db --unix-socket mysql.sock").passes();
     if cfg!(feature = "tls") {
         ask("--password-file right --cacert ca.pem --tls-name localhost").passes();
-        ask("--cacert ca.pem").fails("does not list this host");
+        // More often than it takes to be blocked.
+        for _ in 0..8 {
+            ask("--password-file right --cacert ca.pem").fails("does not list this host");
+        }
         ask("--password-file right").passes();
     }
 
@@ -246,8 +249,17 @@ fn mariadb_is_judged_as_by_mysqladmin() {
     pair.both_fail("");
 
     let dir = server.wait_for_its_end();
+    let server = Server::mariadb_in(dir, REMOTE, &["--skip-ssl"]);
+    if cfg!(feature = "tls") {
+        let ask = |rest: &str| server.probe(&format!("mysql://app@{REMOTE}:PORT {rest}"));
+        (0..8).for_each(|_| ask("--insecure").fails("does not offer TLS"));
+        ask("--password-file right").passes();
+    }
+    server.signal(Signal::SIGTERM);
+
+    let dir = server.wait_for_its_end();
     fs::write(dir.path().join("init.sql"), "DO SLEEP(600);\n").unwrap();
-    mysql_pair(&Server::mariadb_in(dir, REMOTE), "app").both_time_out();
+    mysql_pair(&Server::mariadb_in(dir, REMOTE, &[]), "app").both_time_out();
 }
 
 fn redis_pair(server: &Server) -> Pair {
@@ -349,6 +361,7 @@ fn a_lost_question_is_asked_again() {
         let mut packet = [0; 512];
         server.recv(&mut packet).unwrap();
         let (length, client) = server.recv_from(&mut packet).unwrap();
+        server.send_to(&[!packet[0]; 12], client).unwrap();
         packet[2..4].copy_from_slice(b"\x81\x82");
         server.send_to(&packet[..length], client).unwrap();
     });
@@ -367,6 +380,8 @@ fn nonsense_and_floods_fail_quickly_in_little_memory() {
         ("postgres", b"N\0\0\0\x0eMhunter2\0\0", "longer than 64 KiB"),
         ("mysql", b"SSH-2.0-hunter2\r\n", "not that of MySQL"),
         ("mysql", b"\0\0\0\0", "not that of MySQL"),
+        ("mysql", b"\x03\0\0\0\xff\xd3\x07", "error 2003"),
+        ("mysql", b"\x03\0\0\0\xff\xff\xff", "error 65535"),
         ("redis", b"hunter2", "longer than 64 KiB"),
         ("redis", b"-ERR hunter2\r\n", "answers PING with an error"),
         ("redis", b"+PONG hunter2\r\n", "not that of Redis"),

@@ -144,6 +144,13 @@ fn credentials_are_sent_and_never_shown() {
     nginx
         .probe("http://me:hunter2@localhost:PORT/locked?key=hunter2")
         .fails("401");
+    let log_in = |password: &[u8]| {
+        fs::write(nginx.dir.path().join("password"), password).unwrap();
+        nginx.probe("http://me@localhost:PORT/locked --password-file password")
+    };
+    log_in(b"hunter2").refuses("401");
+    log_in(b"hunter2\xe9").refuses("not UTF-8");
+    log_in(b"me\nhunter2").refuses("several lines");
 }
 
 #[test]

@@ -150,6 +150,8 @@ fn a_field_is_not_fooled_by_another_level() {
     ask("--contains DOWN --contains UP").passes();
     ask("--contains UP --contains hunter22").fails("--contains number 2");
 
+    let url = sending(&[OK, "Content-Length: 999\r\n\r\n", body]);
+    probe(&format!("{url} --field /status=DOWN")).fails("hung up");
     let nested = "[".repeat(1 << 20);
     for cut_short in [&body[..body.len() - 1], "", &nested] {
         let url = sending(&[OK, "\r\n", cut_short]);

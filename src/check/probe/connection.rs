@@ -39,8 +39,11 @@ impl Connection {
         // What came in the clear must not pass for part of the secure reply.
         self.inbox.clear();
         session.shake_hands(&mut self.stream).await?;
-        self.tls = Some(session);
-        Ok(())
+        self.tls.insert(session).verify_late()
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.tls.is_some()
     }
 
     pub async fn send(&mut self, mut bytes: &[u8]) -> Outcome {

@@ -81,11 +81,20 @@ async fn ask_by_udp(
     loop {
         *socket.deadline() = deadline.min(Instant::now() + RESEND);
         socket.send(request).await?;
-        match socket.receive().await {
+        match receive_reply(&mut socket, request).await {
             Err(Failure::TimedOut) if Instant::now() < deadline => {}
-            outcome => return outcome.and_then(|_| parse(request, &socket.inbox)),
+            outcome => return outcome.and_then(|()| parse(request, &socket.inbox)),
         }
     }
+}
+
+/// Passes over datagrams with another ID, such as a late one for the port's last user.
+async fn receive_reply(socket: &mut Connection, request: &[u8]) -> Outcome {
+    while !socket.inbox.starts_with(&request[..2]) {
+        socket.inbox.clear();
+        socket.receive().await?;
+    }
+    Ok(())
 }
 
 async fn ask_by_tcp(request: &[u8], mut connection: Connection) -> Result<Answer, Failure> {
@@ -107,8 +116,10 @@ fn parse(request: &[u8], reply: &[u8]) -> Result<Answer, Failure> {
         return Ok(Answer::Truncated);
     }
     let packet = Packet::parse(reply).map_err(|_| malformed())?;
+    let question = reply.get(12..request.len()).unwrap_or_default();
     let mut records = packet.answers.iter().map(|record| &record.rdata);
     Ok(match packet.rcode() {
+        RCODE::NoError if !question.eq_ignore_ascii_case(&request[12..]) => return Err(malformed()),
         RCODE::NoError if records.any(|it| matches!(it, RData::A(_) | RData::AAAA(_))) => {
             Answer::Address
         }

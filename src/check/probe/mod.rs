@@ -44,7 +44,7 @@ pub struct Probe {
     pub timeout: Option<Duration>,
     /// `--wait`: how long the caller should retry.
     pub wait: Option<Duration>,
-    reads_files: bool,
+    needs_helper: bool,
     kind: Kind,
 }
 
@@ -76,7 +76,7 @@ impl Probe {
         let target = options.take_target()?;
         let (scheme, rest) = target.split_once(':').unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
-        let reads_files = options.names_secrets();
+        let needs_helper = options.names_secrets() || !options.field.is_empty();
         // Each kind takes the options that it understands, and what is left over is a mistake.
         let kind = Kind::new(&scheme, rest, &mut options)?;
         if let Some(option) = options.left_over() {
@@ -87,7 +87,7 @@ impl Probe {
         Ok(Self {
             timeout: options.timeout,
             wait: options.wait,
-            reads_files,
+            needs_helper,
             kind,
         })
     }
@@ -104,10 +104,10 @@ impl Probe {
         matches!(self.kind, Kind::System)
     }
 
-    /// Whether an attempt involves the resolver, a file system or another program.
+    /// Whether an attempt involves the resolver, a file system, another program or long parsing.
     pub fn can_block(&self) -> bool {
         match &self.kind {
-            Kind::Server(server, _) => self.reads_files || server.can_block(),
+            Kind::Server(server, _) => self.needs_helper || server.can_block(),
             _ => true,
         }
     }

@@ -74,6 +74,9 @@ impl PasswordFile {
 
     pub fn read(&self) -> Result<String, Failure> {
         let content = self.0.read()?;
+        if content.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(self.0.unusable("is not UTF-8; save it as that"));
+        }
         let mut lines = content.lines().filter(|line| !line.trim().is_empty());
         match (lines.next(), lines.next()) {
             (Some(password), None) => Ok(password.to_owned()),

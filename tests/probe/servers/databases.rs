@@ -92,13 +92,13 @@ impl Server {
         let mut install = Command::new("mariadb-install-db");
         install.args(mariadb_options(dir.path()));
         succeed(install.args(["--skip-test-db", "--auth-root-authentication-method=normal"]));
-        let users = "CREATE USER app IDENTIFIED BY 'hunter2';\n";
+        let users = "CREATE USER IF NOT EXISTS app IDENTIFIED BY 'hunter2';\n";
         fs::write(dir.path().join("init.sql"), users).unwrap();
-        Some(Self::mariadb_in(dir, address))
+        Some(Self::mariadb_in(dir, address, &[]))
     }
 
     /// On the data that is there already. It runs `init.sql` before it answers.
-    pub fn mariadb_in(dir: TempDir, address: &str) -> Self {
+    pub fn mariadb_in(dir: TempDir, address: &str, options: &[&str]) -> Self {
         Self::on_free_ports(dir, "mysql.sock", |dir, port, _| {
             let mut mariadbd = Command::new(find_daemon("mariadbd").unwrap());
             mariadbd.args(mariadb_options(dir)).stderr(log_file(dir));
@@ -115,6 +115,7 @@ impl Server {
             ] {
                 mariadbd.arg(format!("--{option}={}/{file}", dir.display()));
             }
+            mariadbd.args(options);
             mariadbd
         })
     }

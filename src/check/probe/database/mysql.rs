@@ -49,15 +49,23 @@ pub async fn ask(connection: Connection, channel: Channel<'_>, login: &Login<'_>
         connection,
         sequence: 0,
         is_private: matches!(channel, Channel::Local),
+        distrust: None,
     };
-    match server.log_in_and_ping(channel, login).await {
+    let result = server.log_in_and_ping(channel, login).await;
+    match server
+        .distrust
+        .map_or(result, |failure| Err(failure.into()))
+    {
         Ok(()) => Ok(()),
         Err(Stop::Failed(failure)) => Err(failure),
         Err(Stop::Refused(code)) => {
             let (blame, meaning): (Blame, _) = match code {
                 1053 => (Unhealthy, "is shutting down"),
+                // A client's errors, which a proxy passes on, and nonsense.
+                ..1000 | 2000..3000 | 10000.. => (Unhealthy, "cannot be reached"),
                 _ if login.password.is_none() => return Ok(()),
-                1040 | 1203 => (Unhealthy, "has no free connection"),
+                1040 => (Unhealthy, "has no free connection"),
+                1203 | 1226 => (Missing, "says that the account has reached a limit"),
                 1045 | 1698 => (Missing, "refuses the user or the password"),
                 1129 | 1130 => (Missing, "does not let this host in"),
                 1820 | 1862 => (Missing, "says that the password has expired"),
@@ -87,6 +95,8 @@ struct Server {
     sequence: u8,
     /// Nobody can listen in.
     is_private: bool,
+    /// What is wrong with its TLS. The login then goes on without the password, and fails anyway.
+    distrust: Option<Failure>,
 }
 
 impl Server {
@@ -99,7 +109,10 @@ impl Server {
         let needs_privacy = login.password.is_some() && greeting.plugin == CACHING_SHA2;
         let tls = match channel {
             Channel::Tls(session) if greeting.offers_tls => Some(session),
-            Channel::Tls(_) => return Err(no_tls().into()),
+            Channel::Tls(_) => {
+                self.distrust = Some(no_tls());
+                None
+            }
             Channel::Clear(Some(client)) if needs_privacy && greeting.offers_tls => {
                 Some(client.session()?)
             }
@@ -114,10 +127,14 @@ impl Server {
         hello.put_bytes(0, 23);
         if let Some(session) = tls {
             self.send(&hello).await?;
-            self.connection.start_tls(session).await?;
+            match self.connection.start_tls(session).await {
+                Err(failure) if !self.connection.has_tls() => return Err(failure.into()),
+                outcome => self.distrust = outcome.err(),
+            }
             self.is_private = true;
         }
-        let password = login.password.unwrap_or_default().as_bytes();
+        let password = login.password.filter(|_| self.distrust.is_none());
+        let password = password.unwrap_or_default().as_bytes();
         let proof = proof(greeting.plugin, password, &greeting.nonce).unwrap_or_default();
         hello.put_slice(login.user.unwrap_or(DEFAULT_USER).as_bytes());
         hello.put_slice(&[0, proof.len() as u8]);

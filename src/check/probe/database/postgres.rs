@@ -41,6 +41,8 @@ pub async fn ask(
     loop {
         match (server.receive().await?, login.password) {
             (Message::ErrorResponse(error), _) => return judge(&error, login),
+            // The server has not shown that it knows the password.
+            (Message::ReadyForQuery(_), _) if server.scram.is_some() => return Err(malformed(())),
             (Message::ReadyForQuery(_), _) => break,
             (
                 Message::AuthenticationOk
@@ -102,7 +104,9 @@ impl Server<'_> {
             }
             (Message::AuthenticationSaslContinue(body), Some(scram)) => (scram.update(body.data()))
                 .and_then(|()| frontend::sasl_response(scram.message(), &mut out)),
-            (Message::AuthenticationSaslFinal(body), Some(scram)) => scram.finish(body.data()),
+            (Message::AuthenticationSaslFinal(body), Some(scram)) => {
+                scram.finish(body.data()).map(|()| self.scram = None)
+            }
             _ => return Err(unknown_login_method()),
         }
         .map_err(malformed)?;

@@ -13,7 +13,7 @@ use ureq_proto::http::{Method, StatusCode};
 use super::endpoint::Endpoint;
 use super::search::{self, Search};
 use super::url::Url;
-use super::{Options, Outcome, unhealthy};
+use super::{Failure, Options, Outcome, unhealthy};
 use field::Field;
 use reply::Reply;
 use request::Request;
@@ -59,7 +59,11 @@ impl Query {
 
     async fn judge(&self, reply: &mut Reply) -> Outcome {
         if !self.healthy.contains(reply.status.as_u16()) {
-            return Err(unhealthy(describe(reply.status)));
+            return Err(match (reply.status, &self.request.password) {
+                // The fault of the check, as with a database.
+                (StatusCode::UNAUTHORIZED, Some(_)) => Failure::Missing(describe(reply.status)),
+                _ => unhealthy(describe(reply.status)),
+            });
         }
         let (mut search, mut json) = (Search::new(&self.texts), Vec::new());
         let wants_json = !self.fields.is_empty();

@@ -75,7 +75,9 @@ impl Reply {
             if inbox.len() > MAX_HEAD_SIZE {
                 return Err(malformed(Error::ChunkExpectedCrLf));
             }
-            if !self.connection.receive().await? {
+            if !ends_with_connection {
+                self.connection.receive_more().await?;
+            } else if !self.connection.receive().await? {
                 break;
             }
         }

@@ -14,7 +14,7 @@ pub struct Request {
     pub method: Method,
     url: Url,
     headers: Headers,
-    password: Option<PasswordFile>,
+    pub password: Option<PasswordFile>,
     body: Option<String>,
 }
 

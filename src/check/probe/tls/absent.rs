@@ -28,6 +28,10 @@ impl Session {
         match *self {}
     }
 
+    pub fn verify_late(&self) -> Outcome {
+        match *self {}
+    }
+
     pub fn read(&mut self, _: &mut Stream, _: &mut [u8]) -> io::Result<usize> {
         match *self {}
     }

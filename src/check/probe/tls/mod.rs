@@ -26,12 +26,16 @@ pub struct Client {
     server: ServerName<'static>,
     protocol: Option<&'static str>,
     insecure: bool,
+    /// MySQL blocks a host that keeps breaking off handshakes.
+    verifies_late: bool,
     cacert: Option<OptionFile>,
     cert: Option<OptionFile>,
     key: Option<OptionFile>,
     /// Kept until one of those files changes.
-    loaded: Mutex<Option<(Vec<Stamp>, Arc<ClientConfig>)>>,
+    loaded: Mutex<Option<(Vec<Stamp>, Loaded)>>,
 }
+
+type Loaded = (Arc<ClientConfig>, Arc<Trust>);
 
 /// A file's inode, size and time of change, if it is there.
 type Stamp = Option<(u64, u64, i64, i64)>;
@@ -53,6 +57,7 @@ impl Client {
                 "grpcs" => Some("h2"),
                 _ => None,
             },
+            verifies_late: url.scheme() == "mysql",
             insecure: mem::take(&mut options.insecure),
             cacert: file("--cacert", &mut options.cacert)?,
             cert: file("--cert", &mut options.cert)?,
@@ -78,33 +83,38 @@ impl Client {
         let files = [&self.cacert, &self.cert, &self.key].into_iter().flatten();
         let stamps: Vec<_> = files.map(stamp).collect();
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let config = match loaded.take() {
-            Some((known, config)) if known == stamps => config,
-            _ => Arc::new(self.load()?),
+        let current = match loaded.take() {
+            Some((known, current)) if known == stamps => current,
+            _ => self.load()?,
         };
-        *loaded = Some((stamps, Arc::clone(&config)));
+        let (config, trust) = loaded.insert((stamps, current)).1.clone();
         let connection = ClientConnection::new(config, self.server.clone()).map_err(trouble)?;
-        Ok(Session(connection.into()))
+        Ok(Session {
+            connection: connection.into(),
+            trust,
+        })
     }
 
-    fn load(&self) -> Result<ClientConfig, Failure> {
+    fn load(&self) -> Result<Loaded, Failure> {
         // Deprecated for its lack of post-quantum key exchange. The alternative, aws-lc,
         // is a large C library for every distribution to build.
         #[allow(deprecated)]
         let provider = ring::default_provider();
-        let trust = Trust {
+        let trust = Arc::new(Trust {
             anchors: match &self.cacert {
                 Some(file) => Some(Anchors::Own(own_store(file)?)),
                 None if self.insecure => None,
                 None => Some(Anchors::system()?),
             },
             algorithms: provider.signature_verification_algorithms,
-        };
+            server: self.server.clone(),
+            is_late: self.verifies_late,
+        });
         let builder = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .map_err(trouble)?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(trust));
+            .with_custom_certificate_verifier(trust.clone());
         let mut config = match &self.cert {
             None => builder.with_no_client_auth(),
             Some(cert) => {
@@ -116,7 +126,7 @@ impl Client {
         config.alpn_protocols.extend(self.protocol.map(Vec::from));
         // A resumed session would hide a certificate that has expired or been replaced.
         config.resumption = Resumption::disabled();
-        Ok(config)
+        Ok((config.into(), trust))
     }
 }
 

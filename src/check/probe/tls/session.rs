@@ -1,10 +1,12 @@
 //! One TLS connection.
 
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 
 use rustls::{AlertDescription as Alert, CertificateError as Fault, ClientConnection, Error};
 
 use super::store::OUTDATED_AUTHORITY;
+use super::trust::Trust;
 use crate::check::probe::stream::Stream;
 use crate::check::probe::{failure, unhealthy};
 use crate::check::{Failure, Outcome, task};
@@ -12,19 +14,28 @@ use crate::check::{Failure, Outcome, task};
 const NO_COMMON_SUITE: &str = "the server refused the TLS handshake: it wants a client \
     certificate, or has none of our cipher suites, which are ECDHE with AES-GCM or ChaCha20";
 
-pub struct Session(pub(super) Box<ClientConnection>);
+pub struct Session {
+    pub(super) connection: Box<ClientConnection>,
+    pub(super) trust: Arc<Trust>,
+}
 
 impl Session {
     pub async fn shake_hands(&mut self, stream: &mut Stream) -> Outcome {
-        while self.0.is_handshaking() {
-            let progress = task::complete(|| self.0.complete_io(stream)).await;
+        while self.connection.is_handshaking() {
+            let progress = task::complete(|| self.connection.complete_io(stream)).await;
             progress.map_err(handshake_failure)?;
         }
         Ok(())
     }
 
+    /// The verdict on the certificate, if the handshake has left that for later.
+    pub fn verify_late(&self) -> Outcome {
+        let chain = self.connection.peer_certificates().unwrap_or_default();
+        (self.trust.verify_late(chain)).map_err(|error| handshake_failure(io::Error::other(error)))
+    }
+
     pub fn read(&mut self, stream: &mut Stream, buffer: &mut [u8]) -> io::Result<usize> {
-        let outcome = rustls::Stream::new(&mut *self.0, stream).read(buffer);
+        let outcome = rustls::Stream::new(&mut *self.connection, stream).read(buffer);
         match outcome.as_ref().map_err(io::Error::kind) {
             // Many servers end TLS without saying so. A short reply cannot pass for a good one.
             Err(io::ErrorKind::UnexpectedEof) => Ok(0),
@@ -35,15 +46,15 @@ impl Session {
 
     /// What the socket does not take now goes out with the next read or write.
     pub fn write(&mut self, stream: &mut Stream, bytes: &[u8]) -> io::Result<usize> {
-        while self.0.wants_write() {
-            self.0.write_tls(stream)?;
+        while self.connection.wants_write() {
+            self.connection.write_tls(stream)?;
         }
-        rustls::Stream::new(&mut *self.0, stream).write(bytes)
+        rustls::Stream::new(&mut *self.connection, stream).write(bytes)
     }
 
     pub fn say_goodbye(&mut self, stream: &mut Stream) {
-        self.0.send_close_notify();
-        let _ = self.0.write_tls(stream);
+        self.connection.send_close_notify();
+        let _ = self.connection.write_tls(stream);
     }
 }
 

@@ -54,9 +54,35 @@ pub struct Trust {
     /// None under `--insecure`.
     pub anchors: Option<Anchors>,
     pub algorithms: WebPkiSupportedAlgorithms,
+    pub server: ServerName<'static>,
+    /// The certificate is judged only after the handshake.
+    pub is_late: bool,
 }
 
 impl Trust {
+    pub fn verify_late(&self, chain: &[CertificateDer]) -> Result<(), Error> {
+        match chain {
+            _ if !self.is_late => Ok(()),
+            [presented, intermediates @ ..] => {
+                self.verify(presented, intermediates, UnixTime::now())
+            }
+            [] => Err(Error::NoCertificatesPresented),
+        }
+    }
+
+    fn verify(
+        &self,
+        presented: &CertificateDer,
+        intermediates: &[CertificateDer],
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let Some(anchors) = &self.anchors else {
+            return Ok(());
+        };
+        anchors.vouch(|store| store.verify(presented, intermediates, now, &self.algorithms))?;
+        verify_server_name(&presented.try_into()?, &self.server)
+    }
+
     /// Even the signature is skipped, since webpki cannot read the key of an old certificate.
     fn unless_insecure(&self, verify: impl FnOnce() -> Signed) -> Signed {
         match self.anchors {
@@ -71,13 +97,12 @@ impl ServerCertVerifier for Trust {
         &self,
         presented: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
-        server: &ServerName<'_>,
+        _server: &ServerName<'_>,
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some(anchors) = &self.anchors {
-            anchors.vouch(|store| store.verify(presented, intermediates, now, &self.algorithms))?;
-            verify_server_name(&presented.try_into()?, server)?;
+        if !self.is_late {
+            self.verify(presented, intermediates, now)?;
         }
         Ok(ServerCertVerified::assertion())
     }
