@@ -7,6 +7,7 @@ use std::os::unix::net::UnixListener;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use healthbox::check::probe::Probe;
 use healthbox::sys::tree;
 
 use crate::harness::*;
@@ -136,7 +137,8 @@ fn soak_one((kind, variable, check): Kind, real_port: Option<u16>, passes: usize
         "soak: {kind}: {passes} passes, {flaps} flaps; {late:?}; {early_memory} -> {late_memory} KiB"
     );
     assert_eq!(early, late, "{kind}");
-    assert_eq!(late.children, 1, "{kind}: only the service");
+    let has_helper = variable == PROBE && Probe::parse(&check).unwrap().can_block();
+    assert_eq!(late.children, 1 + usize::from(has_helper), "{kind}");
     assert!(late_memory <= early_memory + MEMORY_SLACK_KIB, "{kind}");
 }
 

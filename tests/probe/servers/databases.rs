@@ -66,7 +66,10 @@ impl Server {
                 "--ssl_cert_file=../server.pem",
                 "--ssl_key_file=../server.key",
             ]);
-            postgres.args(settings).stderr(log_file(dir));
+            postgres
+                .arg("--log_checkpoints=off")
+                .args(settings)
+                .stderr(log_file(dir));
             postgres
         })
     }
