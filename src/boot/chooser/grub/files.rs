@@ -80,7 +80,7 @@ impl Files {
             steps.push(Step::WriteScript {
                 path: self.directory.join(SCRIPT),
                 text,
-                record: record.clone(),
+                record: Box::new(record.clone()),
                 not_before: self.changed_since,
             });
         }

@@ -18,7 +18,7 @@ pub enum Step {
     WriteScript {
         path: PathBuf,
         text: String,
-        record: Record,
+        record: Box<Record>,
         /// GRUB compares times, so the script must not seem older if the clock has gone back.
         not_before: Option<SystemTime>,
     },
