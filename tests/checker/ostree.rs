@@ -74,6 +74,19 @@ fn boot(machine: &mut Sandbox, name: char, is_healthy: bool) -> Ran {
     machine.reboot();
     machine.write("/run/ostree-booted", "");
     machine.write("/fake/booted", id(name));
+    let is_on_trial = machine
+        .read(SCRIPT)
+        .contains(&format!(r#""update":{{"id":"{}""#, id(name)));
+    if is_on_trial {
+        let count = format!("{}.1", &id(name)[..12]);
+        machine.write(
+            "/boot/loader/health-checker.env",
+            format!("health_checker_try={count}\n"),
+        );
+        machine.write("/proc/cmdline", format!("health-checker.try={count}\n"));
+    } else if machine.read("/proc/cmdline").contains("health-checker.try") {
+        machine.write("/proc/cmdline", "rw\n");
+    }
     machine.set_health(is_healthy);
     machine.run("health-checker --boot")
 }
@@ -249,21 +262,54 @@ fn with_reboots_off_there_is_no_trial() {
 }
 
 #[test]
-fn beside_greenboot_nothing_is_changed() {
+fn beside_any_part_of_greenboot_nothing_is_changed() {
+    for (unit, directory) in [
+        ("greenboot-healthcheck.service", "multi-user.target.wants"),
+        (
+            "greenboot-grub2-set-counter.service",
+            "ostree-finalize-staged.service.requires",
+        ),
+    ] {
+        let mut machine = sandbox!();
+        set_up(&mut machine, &["bootc"]);
+        machine.write(&format!("/etc/systemd/system/{unit}"), "[Unit]\n");
+        machine
+            .run(&format!(
+                "cd /etc/systemd/system; mkdir -p {directory}; ln -s ../{unit} {directory}"
+            ))
+            .exits(0);
+        shut_down_into(&machine, "ba");
+        assert!(!machine.has(SCRIPT));
+        boot(&mut machine, 'b', false)
+            .says("greenboot is enabled")
+            .calls(&[]);
+    }
+}
+
+#[test]
+fn the_updates_own_entry_from_the_menu_is_only_reported() {
     let mut machine = sandbox!();
-    set_up(&mut machine, &["bootc"]);
-    let unit = "/etc/systemd/system/greenboot-healthcheck.service";
-    machine.write(unit, "[Unit]\n");
-    machine
-        .run(&format!(
-            "ln -s {unit} /etc/systemd/system/default.target.wants"
-        ))
-        .exits(0);
+    set_up(&mut machine, &[]);
     shut_down_into(&machine, "ba");
-    assert!(!machine.has(SCRIPT));
-    boot(&mut machine, 'b', false)
-        .says("greenboot is enabled")
-        .calls(&[]);
+    machine.write("/fake/booted", id('b'));
+    machine.reboot();
+    machine.write("/run/ostree-booted", "");
+    machine.set_health(false);
+    machine
+        .run("health-checker --boot")
+        .says("the admin chose")
+        .calls(&[PIN_SECOND]);
+}
+
+#[test]
+fn one_boot_with_reboots_off_does_not_end_the_trial() {
+    let mut machine = sandbox!();
+    set_up(&mut machine, &[]);
+    shut_down_into(&machine, "ba");
+    machine.write("/proc/cmdline", "rw health-checker-reboot=disabled\n");
+    boot(&mut machine, 'a', true).exits(0);
+    machine.run("health-checker unpin").exits(0);
+    assert!(machine.has(SCRIPT));
 }
 
 #[test]
@@ -272,11 +318,11 @@ fn options_stay_text_in_grubs_script() {
     set_up(&mut machine, &[]);
     machine.write(
         "/fake/options-b",
-        "ds=nocloud;s=x#1 a=\"b c\" $ignition_firstboot",
+        "ds=nocloud;s=x#1 a=\"b c\" $ignition_firstboot $x;halt a=${b}c $",
     );
     shut_down_into(&machine, "ba");
     let script = machine.read(SCRIPT);
-    let quoted = "'ds=nocloud;s=x#1' 'a=b c' $ignition_firstboot 'ostree=/ostree/boot.1/0'";
+    let quoted = "'ds=nocloud;s=x#1' 'a=b c' ${ignition_firstboot} ${x}';halt' 'a='${b}'c' '$' 'ostree=/ostree/boot.1/0'";
     assert!(script.contains(quoted), "{script}");
 }
 

@@ -17,7 +17,7 @@ const DISABLED_CHECKS: &str = "DISABLED_HEALTHCHECKS";
 
 /// Whether greenboot judges this boot too.
 pub fn is_enabled() -> bool {
-    system::is_enabled(system::GREENBOOT_UNIT)
+    system::greenboot_is_enabled()
 }
 
 /// The scripts in a folder such as `green.d`, each with the command that runs it.

@@ -107,7 +107,15 @@ pub fn has_modules(version: &str) -> bool {
     !version.is_empty() && Path::new("/usr/lib/modules").join(version).is_dir()
 }
 
-pub const GREENBOOT_UNIT: &str = "greenboot-healthcheck.service";
+/// The last two start greenboot's count in GRUB, which ends by booting the second entry for ever.
+pub fn greenboot_is_enabled() -> bool {
+    let units = [
+        "greenboot-healthcheck.service",
+        "greenboot-grub2-set-counter.service",
+        "greenboot-set-rollback-trigger.service",
+    ];
+    units.into_iter().any(is_enabled)
+}
 
 /// Whether start-up pulls a unit in. Looking at the links saves a call to systemctl, and also
 /// works in an installer's chroot.
@@ -116,12 +124,14 @@ pub fn is_enabled(unit: &str) -> bool {
 }
 
 pub fn is_enabled_in(root: &Path, unit: &str) -> bool {
-    const DEPENDENCIES: [&str; 5] = [
+    const DEPENDENCIES: [&str; 7] = [
         "default.target.wants",
         "multi-user.target.wants",
         "graphical.target.wants",
         "boot-complete.target.requires",
         "greenboot-success.target.requires",
+        "ostree-finalize-staged.service.requires",
+        "ostree-finalize-staged.service.wants",
     ];
     let directories = ["etc", "run", "usr/lib"].map(|dir| root.join(dir).join("systemd/system"));
     let has_link = |dependencies: &&str| {

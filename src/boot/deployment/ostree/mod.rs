@@ -56,7 +56,7 @@ pub fn survey() -> Result<Option<Ostree>, String> {
         armed: Armed::read()?,
         pin_note: read(step::PIN_NOTE)?.lines().next().map(str::to_owned),
         cmdline,
-        has_greenboot: system::is_enabled(system::GREENBOOT_UNIT),
+        has_greenboot: system::greenboot_is_enabled(),
     }))
 }
 
@@ -211,13 +211,14 @@ impl Chooser for Ostree {
             .staged()
             .or(self.diverted_to())
             .unwrap_or(self.default());
-        let is_loaders = self.default().is_booted || self.is_marked();
+        let chosen_by = match (self.is_marked(), self.default().is_booted) {
+            (false, false) => ChosenBy::Admin,
+            // Its own entry from the menu, unless the loader could not run or count our copy.
+            (false, true) if self.trial().is_some() => ChosenBy::LoaderOrAdmin,
+            _ => ChosenBy::Loader,
+        };
         Situation {
-            chosen_by: if is_loaders {
-                ChosenBy::Loader
-            } else {
-                ChosenBy::Admin
-            },
+            chosen_by,
             counter: self.counter(),
             tries: plan::TRIES,
             others: self.others(),

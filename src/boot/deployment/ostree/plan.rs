@@ -55,7 +55,7 @@ impl Ostree {
         }
         // If ostree swaps only its links, our two entries swap their deployments. So the loader
         // must be about to take the first of them, in case the power fails before we remove both.
-        if self.is_spent() && context.may_reboot && target.looks_like(self.default()) {
+        if self.is_spent() && context.may_reboot_later && target.looks_like(self.default()) {
             return Some(self.arming(context, Some(1)));
         }
         let name = target.system.name.clone();
@@ -104,7 +104,7 @@ impl Ostree {
             return Vec::new();
         }
         let update = self.default();
-        let needs_trial = context.may_reboot
+        let needs_trial = context.may_reboot_later
             && update.has_checker
             && !update.entry.forbids_reboots()
             && !has_passed(update, context)

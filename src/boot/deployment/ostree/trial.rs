@@ -181,14 +181,7 @@ fn grub_commands(entry: &Entry) -> Commands {
     let options = entry.value("options");
     let words = shlex::split(options)
         .unwrap_or_else(|| options.split_whitespace().map(str::to_owned).collect());
-    let quote = |word: &String| {
-        if word.starts_with('$') {
-            word.clone()
-        } else {
-            script::quote(word)
-        }
-    };
-    let options = Vec::from_iter(words.iter().map(quote)).join(" ");
+    let options = Vec::from_iter(words.iter().map(|word| grub_word(word))).join(" ");
     let mut lines = vec![format!("linux {} {options}", entry.value("linux"))];
     for command in ["initrd", "devicetree"] {
         let paths = Vec::from_iter(entry.values(command)).join(" ");
@@ -200,6 +193,31 @@ fn grub_commands(entry: &Entry) -> Commands {
         access: "--unrestricted".to_owned(),
         lines,
     }
+}
+
+/// Quotes all but `$NAME` and `${NAME}`.
+fn grub_word(word: &str) -> String {
+    let literal = |text: &str| {
+        if text.is_empty() {
+            String::new()
+        } else {
+            script::quote(text)
+        }
+    };
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(is_in_name);
+    let mut parts = word.split('$');
+    let start = literal(parts.next().unwrap_or_default());
+    parts.fold(start, |done, part| {
+        let braced = part.strip_prefix('{').and_then(|part| part.split_once('}'));
+        match braced.unwrap_or(part.split_at(part.find(|c| !is_in_name(c)).unwrap_or(part.len()))) {
+            (name, rest) if is_name(name) => format!("{done}${{{name}}}{}", literal(rest)),
+            _ => done + &literal(&format!("${part}")),
+        }
+    })
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 /// Our options go first, so that the admin's own `panic=` overrides them.
