@@ -17,11 +17,11 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 pub fn main(args: &[OsString]) -> cli::Result {
     let probe = Probe::new(cli::parse("health-probe", args)?).map_err(Error::usage)?;
     let timeout = probe.timeout.unwrap_or(DEFAULT_TIMEOUT);
-    let patience = probe.wait.unwrap_or_default();
+    let wait = probe.wait.unwrap_or_default();
     // A unit is the subject, so its absence is a verdict. Any other absence is an option's file.
     let is_unit = probe.unit().is_some();
     let mut runner = Runner::new(Definition::probe(probe).check());
-    retry(patience, || runner.run(Instant::now() + timeout).outcome).map_err(|failure| {
+    retry(wait, || runner.run(Instant::now() + timeout).outcome).map_err(|failure| {
         let code = if failure.is_missing() && !is_unit {
             2
         } else {
@@ -32,8 +32,8 @@ pub fn main(args: &[OsString]) -> cli::Result {
     Ok(Exit::SUCCESS)
 }
 
-fn retry(patience: Duration, mut attempt: impl FnMut() -> Outcome) -> Outcome {
-    let give_up = Instant::now() + patience;
+fn retry(wait: Duration, mut attempt: impl FnMut() -> Outcome) -> Outcome {
+    let give_up = Instant::now() + wait;
     let mut pause = FIRST_PAUSE;
     loop {
         let outcome = attempt();

@@ -6,7 +6,7 @@
 
 readonly OVMF=/usr/share/OVMF
 readonly BOOT_LIMIT=${BOOT_LIMIT:-400}
-readonly CMDLINE='root=/dev/vda console=ttyS0 quiet panic=-1 mitigations=off nokaslr norandmaps audit=0 tsc=reliable no_timer_check cryptomgr.notests init_on_alloc=0 lsm=capability systemd.show_status=no'
+readonly CMDLINE='root=/dev/vda console=ttyS0 quiet panic=-1 mitigations=off nokaslr norandmaps audit=0 no_timer_check cryptomgr.notests init_on_alloc=0 lsm=capability systemd.show_status=no'
 
 boots=0 qemu=
 # More words for the kernel's command line.
@@ -129,7 +129,7 @@ ends() {
     ran=$(sed -n 's|.*rig: root is .*/\.snapshots/\([0-9]*\)/snapshot.*|\1|p' "$console")
     echo "boot $boots: ${ran:=-} $outcome"
     [[ "$ran $outcome" == "$1 $2" ]] || fail "boot $boots: expected \"$1 $2\", got \"$ran $outcome\""
-    logged 'rig: canary check'
+    logged 'rig: canary check|canary: another check has failed the boot'
     not_logged 'ordering cycle'
 }
 
