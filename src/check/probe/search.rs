@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use memchr::memmem::Finder;
+use memchr::memmem;
 
 use super::{Failure, Options, unhealthy};
 
@@ -15,8 +15,9 @@ pub fn wanted_texts(options: &mut Options) -> Result<Vec<String>, String> {
 }
 
 pub struct Search<'a> {
-    /// With their numbers on the command line.
-    missing: Vec<(usize, Finder<'a>)>,
+    /// With their numbers on the command line. Not `Finder`s: those are over-aligned, and making
+    /// them on the heap at each check fragments it.
+    missing: Vec<(usize, &'a String)>,
     is_for_several: bool,
     /// The end of what came before, where a match may have begun.
     window: Vec<u8>,
@@ -25,20 +26,20 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(wanted: &'a [String]) -> Self {
         Self {
-            missing: (1..).zip(wanted.iter().map(Finder::new)).collect(),
+            missing: (1..).zip(wanted).collect(),
             is_for_several: wanted.len() > 1,
             window: Vec::new(),
         }
     }
 
     pub fn look_in(&mut self, piece: &[u8]) {
-        let Some(longest) = self.missing.iter().map(|(_, it)| it.needle().len()).max() else {
+        let Some(longest) = self.missing.iter().map(|(_, it)| it.len()).max() else {
             return;
         };
         let stale = (self.window.len() + 1).saturating_sub(longest);
         self.window.drain(..stale);
         self.window.extend_from_slice(piece);
-        (self.missing).retain(|(_, text)| text.find(&self.window).is_none());
+        (self.missing).retain(|(_, text)| memmem::find(&self.window, text.as_bytes()).is_none());
     }
 
     pub fn is_done(&self) -> bool {
