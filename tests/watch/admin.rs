@@ -82,12 +82,14 @@ fn bad_input_gets_one_line_and_leaves_nothing(app: &App) {
 }
 
 fn remove_undoes_add(app: &App) {
+    // The other cases change unit files meanwhile, of which systemctl warns.
+    const UNIT_FILES: &str = "systemctl cat APP 2>/dev/null";
     app.start("[Install]\nAlias=APP-alias.service");
     app.sh("systemctl enable APP");
-    let (unit, invocation) = (app.sh("systemctl cat APP"), app.invocation());
+    let (unit, invocation) = (app.sh(UNIT_FILES), app.invocation());
     app.sh("health-watch add APP-alias writable:/tmp; health-watch pause APP.service");
     assert_eq!(app.status()["health"], "healthy");
-    assert_eq!(app.sh("systemctl cat APP"), unit);
+    assert_eq!(app.sh(UNIT_FILES), unit);
 
     app.sh("health-watch add APP --command true");
     app.fails("health-watch add APP --command false", 1, "fails now");
