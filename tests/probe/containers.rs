@@ -124,8 +124,8 @@ fn a_credential_logs_in(postgres: &Server) {
 
 #[test]
 fn the_unit_becomes_ready() {
-    let unit = at_port(block("WatchdogSec=35s"), json_server(""));
-    wrapped_by(&unit, "35000000").hear("READY=1");
+    let unit = at_port(block("WatchdogSec=36s"), json_server(""));
+    wrapped_by(&unit, "36000000").hear("READY=1");
 }
 
 #[test]

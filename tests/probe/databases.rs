@@ -143,6 +143,17 @@ fn postgres_is_judged_as_by_pg_isready() {
     }
     log_in("app", "hunter2 --password-file right").refuses("no such database");
     log_in("tls", "app --password-file right").refuses("pg_hba.conf");
+    let sql = |statement: &str| succeed(server.psql().args(["-c", statement]));
+    sql("ALTER USER md5 CONNECTION LIMIT 0");
+    log_in("md5", "app --password-file right").refuses("this login's limit");
+    sql("CREATE DATABASE limited CONNECTION LIMIT 0");
+    log_in("app", "limited --password-file right").refuses("this login's limit");
+    log_in("app", "template0 --password-file right").refuses("lets nobody into");
+    let key = "A".repeat(43);
+    sql(&format!(
+        "CREATE USER slow PASSWORD 'SCRAM-SHA-256$210000:c2FsdA==${key}=:{key}='"
+    ));
+    log_in("slow", "app --password-file right").refuses("SCRAM iterations");
     if cfg!(feature = "tls") {
         log_in("tls", "app --password-file right --cacert ca.pem").passes();
         log_in("tls", "app --cacert self.pem").fails("not trusted");
@@ -295,6 +306,7 @@ fn redis_is_judged_as_by_redis_cli() {
     redis_pair(&loading).both_see_it_starting("still loading");
 
     cli("ACL SETUSER app on >hunter2 +ping");
+    server.probe("redis://app@localhost:PORT").passes();
     cli("CONFIG SET requirepass hunter2");
     server.probe(&pair.probe).refuses("wants a password");
     assert!(!pair.client_passes(60));
@@ -341,6 +353,7 @@ fn dns_passes_when_dig_shows_an_address() {
         "app.test",
         "App.Test.",
         "six.test",
+        "six.example",
         "alias.test",
         "many.test",
     ] {
@@ -366,6 +379,20 @@ fn a_lost_question_is_asked_again() {
         server.send_to(&packet[..length], client).unwrap();
     });
     probe(&line).fails("SERVFAIL");
+}
+
+#[test]
+fn an_answer_may_take_longer_than_its_addresses_share() {
+    let server = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    thread::spawn(move || {
+        let mut packet = [0; 512];
+        let (length, client) = server.recv_from(&mut packet).unwrap();
+        thread::sleep(Duration::from_secs(4));
+        packet[2..4].copy_from_slice(b"\x81\x82");
+        server.send_to(&packet[..length], client).unwrap();
+    });
+    probe(&format!("dns://localhost:{port}/app.test --timeout 7s")).fails("SERVFAIL");
 }
 
 #[test]

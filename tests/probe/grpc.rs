@@ -15,7 +15,7 @@ fn only_serving_passes() {
     ask("/resting").fails("NOT_SERVING");
     ask("/unsure").fails("health is UNKNOWN");
     ask("/absent").fails("does not know the service");
-    ask("/guarded").fails("UNAUTHENTICATED");
+    ask("/guarded").refuses("UNAUTHENTICATED");
     ask("/guarded --header 'Token: hunter2' --header 'Host: app'").passes();
     ask(" --unix-socket grpc.sock").passes();
     ask(" --unix-socket bare.sock").fails("lacks grpc.health.v1");

@@ -18,7 +18,7 @@ fn the_status_decides() {
     nginx.probe("http://127.0.0.1:PORT/moved").passes();
     nginx
         .probe("http://127.0.0.1:PORT/locked")
-        .fails("HTTP status 401 Unauthorized");
+        .refuses("HTTP status 401 Unauthorized");
     nginx
         .probe("http://127.0.0.1:PORT/ill")
         .fails("HTTP status 503");
@@ -143,7 +143,7 @@ fn credentials_are_sent_and_never_shown() {
         .passes();
     nginx
         .probe("http://me:hunter2@localhost:PORT/locked?key=hunter2")
-        .fails("401");
+        .refuses("401");
     let log_in = |password: &[u8]| {
         fs::write(nginx.dir.path().join("password"), password).unwrap();
         nginx.probe("http://me@localhost:PORT/locked --password-file password")

@@ -8,7 +8,7 @@ use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, TYPE};
 
 use super::connection::Connection;
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, try_in_turn};
 use super::stream::Stream;
 use super::url::Url;
 use super::{Failure, Outcome, failure, unhealthy};
@@ -45,20 +45,23 @@ impl Query {
     }
 
     pub async fn ask(&self, server: &Endpoint, deadline: Instant) -> Outcome {
+        let mut error = None;
         for kind in [TYPE::A, TYPE::AAAA] {
             let request = self.request(kind)?;
-            let by_udp = async |address, until| ask_by_udp(&request, address, until).await;
-            let answer = match server.try_each_address(deadline, by_udp).await? {
+            let answer = match ask_by_udp(&request, server.addresses()?, deadline).await? {
                 Answer::Truncated => ask_by_tcp(&request, server.connect(deadline).await?).await?,
                 answer => answer,
             };
             match answer {
                 Answer::Address => return Ok(()),
                 Answer::NoAddress | Answer::Truncated => {}
+                // dnsmasq, with nobody to forward to, says so of a name with only an IPv6 address.
+                Answer::Error(code @ RCODE::Refused) => error = Some(describe(code)),
                 Answer::Error(code) => return Err(unhealthy(describe(code))),
             }
         }
-        Err(unhealthy("the DNS server has no address for the name"))
+        let no_address = "the DNS server has no address for the name";
+        Err(unhealthy(error.as_deref().unwrap_or(no_address)))
     }
 
     fn request(&self, kind: TYPE) -> Result<Vec<u8>, Failure> {
@@ -70,22 +73,29 @@ impl Query {
     }
 }
 
+/// Each address keeps its socket from turn to turn, so that a slow answer still counts.
 async fn ask_by_udp(
     request: &[u8],
-    address: SocketAddr,
+    addresses: Vec<SocketAddr>,
     deadline: Instant,
 ) -> Result<Answer, Failure> {
-    let stream = Stream::udp(address, deadline).await;
-    let mut socket = Connection::new(stream.map_err(|error| failure("cannot connect", error))?);
-    socket.limit = MAX_REPLY;
-    loop {
-        *socket.deadline() = deadline.min(Instant::now() + RESEND);
+    let ask = async |(address, socket): &mut (SocketAddr, Option<Connection>), until: Instant| {
+        let socket = match socket {
+            Some(socket) => socket,
+            None => {
+                let stream = Stream::udp(*address, until).await;
+                let stream = stream.map_err(|error| failure("cannot connect", error))?;
+                socket.insert(Connection::new(stream))
+            }
+        };
+        socket.limit = MAX_REPLY;
+        *socket.deadline() = until.min(Instant::now() + RESEND);
         socket.send(request).await?;
-        match receive_reply(&mut socket, request).await {
-            Err(Failure::TimedOut) if Instant::now() < deadline => {}
-            outcome => return outcome.and_then(|()| parse(request, &socket.inbox)),
-        }
-    }
+        receive_reply(socket, request).await?;
+        parse(request, &socket.inbox)
+    };
+    let sockets = addresses.into_iter().map(|address| (address, None));
+    try_in_turn(sockets.collect(), deadline, ask).await
 }
 
 /// Passes over datagrams with another ID, such as a late one for the port's last user.

@@ -73,45 +73,49 @@ impl Endpoint {
         deadline: Instant,
     ) -> Result<(Connection, Option<tls::Session>), Failure> {
         let tls = self.tls.as_ref().map(|tls| tls.session()).transpose()?;
-        let tcp = async |address, until| {
-            let stream = Stream::tcp(address, until).await;
+        let tcp = async |address: &mut SocketAddr, until| {
+            let stream = Stream::tcp(*address, until).await;
             stream.map_err(|error| failure(&format!("cannot connect to {address}"), error))
         };
         let mut stream = match &self.address {
             Address::Unix(address) => connect_unix(address, deadline).await?,
-            _ => self.try_each_address(deadline, tcp).await?,
+            _ => try_in_turn(self.addresses()?, deadline, tcp).await?,
         };
         stream.deadline = deadline;
         Ok((Connection::new(stream), tls))
     }
 
-    /// Each gets its share of the time, so that a silent one leaves room for the rest.
-    pub async fn try_each_address<T>(
-        &self,
-        deadline: Instant,
-        attempt: impl AsyncFn(SocketAddr, Instant) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let found;
-        let addresses = match &self.address {
-            Address::Known(addresses) => addresses,
-            Address::Named(host, port) => {
-                found = resolver::look_up(host, *port)
-                    .map_err(|error| failure("cannot find the host", error))?;
-                found.as_slice()
-            }
-            Address::Unix(_) => &[],
-        };
-        let mut first_failure = None;
-        for (address, untried) in addresses.iter().zip((1..=addresses.len() as u32).rev()) {
-            let now = Instant::now();
-            let share = deadline.saturating_duration_since(now) / untried;
-            match attempt(*address, now + share).await {
-                Ok(result) => return Ok(result),
-                Err(failure) => first_failure.get_or_insert(failure),
-            };
+    pub fn addresses(&self) -> Result<Vec<SocketAddr>, Failure> {
+        match &self.address {
+            Address::Known(addresses) => Ok(addresses.clone()),
+            Address::Named(host, port) => resolver::look_up(host, *port)
+                .map_err(|error| failure("cannot find the host", error)),
+            Address::Unix(_) => Ok(Vec::new()),
         }
-        Err(first_failure.unwrap_or_else(|| unhealthy("the host has no address")))
     }
+}
+
+/// Each gets its share of the time, so that a silent one leaves room for the rest. What those
+/// leave over goes to the silent ones again.
+pub async fn try_in_turn<A, T>(
+    mut addresses: Vec<A>,
+    deadline: Instant,
+    attempt: impl AsyncFn(&mut A, Instant) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let mut first_failure = None;
+    while !addresses.is_empty() {
+        for untried in (1..=addresses.len() as u32).rev() {
+            let (mut address, now) = (addresses.remove(0), Instant::now());
+            let share = deadline.saturating_duration_since(now) / untried;
+            match attempt(&mut address, now + share).await {
+                Ok(result) => return Ok(result),
+                Err(Failure::TimedOut) if Instant::now() < deadline => addresses.push(address),
+                Err(Failure::TimedOut) => return Err(Failure::TimedOut),
+                Err(failure) => _ = first_failure.get_or_insert(failure),
+            }
+        }
+    }
+    Err(first_failure.unwrap_or_else(|| unhealthy("the host has no address")))
 }
 
 impl Address {

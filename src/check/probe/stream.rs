@@ -19,12 +19,14 @@ const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(10);
 pub struct Stream {
     socket: Rc<OwnedFd>,
     pub deadline: Instant,
+    /// Until Nagle's algorithm must be turned off. It never delays the first, often the only one.
+    undelayed_writes: Option<u8>,
 }
 
 impl Stream {
     pub async fn tcp(address: SocketAddr, deadline: Instant) -> io::Result<Self> {
         let address = SockaddrStorage::from(address);
-        let stream = Self::connect(&address, SockType::Stream, deadline).await?;
+        let mut stream = Self::connect(&address, SockType::Stream, deadline).await?;
         // When nobody listens on a port in the ephemeral range, the kernel now and then gives
         // that port to our end, which then answers itself. A reset frees the port at once.
         let fd = stream.socket.as_raw_fd();
@@ -37,7 +39,7 @@ impl Stream {
             socket::setsockopt(&stream.socket, sockopt::Linger, &reset)?;
             return Err(Errno::ECONNREFUSED.into());
         }
-        socket::setsockopt(&stream.socket, sockopt::TcpNoDelay, &true)?;
+        stream.undelayed_writes = Some(1);
         Ok(stream)
     }
 
@@ -63,6 +65,7 @@ impl Stream {
         let stream = Self {
             socket: Rc::clone(&socket),
             deadline,
+            undelayed_writes: None,
         };
         task::complete(|| {
             // Asking again tells how it went, and on loopback that is known at once.
@@ -125,6 +128,10 @@ impl Write for Stream {
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         // No answer can be there yet, so the next read need not look.
         task::take_turn();
+        if self.undelayed_writes == Some(0) {
+            socket::setsockopt(&self.socket, sockopt::TcpNoDelay, &true)?;
+        }
+        self.undelayed_writes = self.undelayed_writes.and_then(|left| left.checked_sub(1));
         // The wrapper would take a SIGPIPE for one to pass on to its service.
         let flags = MsgFlags::MSG_NOSIGNAL;
         match socket::sendmsg::<()>(self.socket.as_raw_fd(), parts, &[], flags, None) {

@@ -146,7 +146,7 @@ impl Server {
     pub fn dnsmasq() -> Option<Self> {
         require(find_daemon("dnsmasq").is_some(), "dnsmasq-base").then_some(())?;
         let dir = TempDir::new().unwrap();
-        let mut hosts = "192.0.2.7 app.test\n2001:db8::7 six.test\n".to_owned();
+        let mut hosts = "192.0.2.7 app.test\n2001:db8::7 six.test six.example\n".to_owned();
         hosts.extend((1..100).map(|number| format!("192.0.2.{number} many.test\n")));
         fs::write(dir.path().join("hosts"), hosts).unwrap();
         Some(Self::on_free_ports(dir, "pid", |dir, port, _| {

@@ -71,7 +71,8 @@ pub async fn ask(connection: Connection, channel: Channel<'_>, login: &Login<'_>
                 1820 | 1862 => (Missing, "says that the password has expired"),
                 3118 | 3955 | 4150 | 4151 => (Missing, "has locked the account"),
                 3159 => (Missing, "wants TLS; give --cacert"),
-                _ => (Unhealthy, "refuses the login"),
+                1184 => (Missing, "cannot run its init_connect for this user"),
+                _ => (Unhealthy, "fails during the login"),
             };
             Err(blame(format!("the server {meaning} (error {code})")))
         }

@@ -109,7 +109,14 @@ impl Server<'_> {
             }
             _ => return Err(unknown_login_method()),
         }
-        .map_err(malformed)?;
+        .map_err(
+            |error| match error.to_string().contains("iteration count") {
+                true => {
+                    Missing("the password's hash has more than 100,000 SCRAM iterations".into())
+                }
+                false => malformed(error),
+            },
+        )?;
         self.connection.send(&out).await
     }
 
@@ -133,9 +140,14 @@ impl Server<'_> {
 }
 
 fn judge(error: &ErrorResponseBody, login: &Login) -> Outcome {
-    let field = error.fields().find(|field| Ok(field.type_() == b'C'));
-    let code = field.ok().flatten().map(|it| it.value_bytes().to_vec());
-    let code = (code.and_then(|code| String::from_utf8(code).ok()))
+    let field = |kind| {
+        let field = error.fields().find(|field| Ok(field.type_() == kind));
+        String::from_utf8(field.ok()??.value_bytes().to_vec()).ok()
+    };
+    // The message is translated, but the name of the function that sent it is not.
+    let is_own_limit = |routine| ["InitializeSessionUserId", "CheckMyDatabase"].contains(&routine);
+    let routine = field(b'R').unwrap_or_default();
+    let code = field(b'C')
         .filter(|code| code.len() == 5 && code.bytes().all(|it| it.is_ascii_alphanumeric()))
         .ok_or_else(|| malformed(()))?;
     let (blame, meaning): (Blame, _) = match code.as_str() {
@@ -145,8 +157,10 @@ fn judge(error: &ErrorResponseBody, login: &Login) -> Outcome {
         "28000" => (Missing, "does not let this user in; see its pg_hba.conf"),
         "3D000" => (Missing, "has no such database"),
         "42501" => (Missing, "does not let this user into the database"),
+        "55000" => (Missing, "lets nobody into the database"),
+        "53300" if is_own_limit(&routine) => (Missing, "has reached this login's limit"),
         "53300" => (Unhealthy, "has no free connection"),
-        _ => (Unhealthy, "refuses the login"),
+        _ => (Unhealthy, "fails during the login"),
     };
     Err(blame(format!("the server {meaning} (SQLSTATE {code})")))
 }

@@ -30,10 +30,9 @@ pub async fn ask(
     if let Some(session) = tls {
         connection.start_tls(session).await?;
     }
-    if login.user.or(login.password).is_some() {
-        let mut words = vec!["AUTH"];
-        words.extend(login.user);
-        words.push(login.password.unwrap_or_default());
+    if login.password.is_some() {
+        let words = [Some("AUTH"), login.user, login.password];
+        let words = Vec::from_iter(words.into_iter().flatten());
         call(&mut connection, &words, "+OK").await?;
     }
     call(&mut connection, &["PING"], "+PONG").await

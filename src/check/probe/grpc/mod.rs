@@ -65,7 +65,7 @@ impl Query {
     pub async fn ask(&self, server: &Endpoint, deadline: Instant) -> Outcome {
         let head = (self.head(self.headers.current()?)).map_err(Failure::Missing)?;
         let connection = server.connect(deadline).await?;
-        judge(&http2::exchange(connection, head, self.body.clone()).await?).map_err(unhealthy)
+        judge(&http2::exchange(connection, head, self.body.clone()).await?)
     }
 
     fn head(&self, mut headers: HeaderMap) -> Result<Request<()>, String> {
@@ -93,24 +93,26 @@ impl Query {
     }
 }
 
-fn judge(reply: &Reply) -> Result<(), String> {
+fn judge(reply: &Reply) -> Outcome {
     if reply.status != StatusCode::OK {
-        return Err(http::describe(reply.status));
+        return Err(http::refusal(reply.status));
     }
+    let failed_with = |name| format!("the gRPC call failed with {name}");
     match call_status(&reply.last_headers) {
         Some("OK") => {}
-        Some("NOT_FOUND") => return Err(UNKNOWN_SERVICE.into()),
-        Some("UNIMPLEMENTED") => return Err("the gRPC server lacks grpc.health.v1".into()),
-        Some(name) => return Err(format!("the gRPC call failed with {name}")),
-        None => return Err("the reply is not gRPC".into()),
+        Some("NOT_FOUND") => return Err(unhealthy(UNKNOWN_SERVICE)),
+        Some("UNIMPLEMENTED") => return Err(unhealthy("the gRPC server lacks grpc.health.v1")),
+        Some(name @ "UNAUTHENTICATED") => return Err(Failure::Missing(failed_with(name))),
+        Some(name) => return Err(unhealthy(failed_with(name))),
+        None => return Err(unhealthy("the reply is not gRPC")),
     }
-    match serving_status(&reply.body) {
-        Some(1) => Ok(()),
-        Some(2) => Err("the gRPC service is NOT_SERVING".into()),
-        Some(3) => Err(UNKNOWN_SERVICE.into()),
-        Some(_) => Err("the gRPC service's health is UNKNOWN".into()),
-        None => Err("the reply is not a gRPC health message".into()),
-    }
+    Err(unhealthy(match serving_status(&reply.body) {
+        Some(1) => return Ok(()),
+        Some(2) => "the gRPC service is NOT_SERVING",
+        Some(3) => UNKNOWN_SERVICE,
+        Some(_) => "the gRPC service's health is UNKNOWN",
+        None => "the reply is not a gRPC health message",
+    }))
 }
 
 fn call_status(headers: &HeaderMap) -> Option<&'static str> {

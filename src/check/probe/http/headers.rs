@@ -16,7 +16,7 @@ pub const MAX_HEAD_SIZE: usize = 64 << 10;
 
 pub struct Headers {
     pub written: HeaderMap,
-    files: Vec<OptionFile>,
+    pub files: Vec<OptionFile>,
 }
 
 impl Headers {

@@ -48,7 +48,7 @@ impl Query {
     }
 
     pub async fn ask(&self, server: &Endpoint, deadline: Instant) -> Outcome {
-        let request = self.request.encode()?;
+        let request = self.request.bytes()?;
         let mut connection = server.connect(deadline).await?;
         connection.send(&request).await?;
         let mut reply = Reply::to(&self.request.method, connection).await?;
@@ -59,11 +59,7 @@ impl Query {
 
     async fn judge(&self, reply: &mut Reply) -> Outcome {
         if !self.healthy.contains(reply.status.as_u16()) {
-            return Err(match (reply.status, &self.request.password) {
-                // The fault of the check, as with a database.
-                (StatusCode::UNAUTHORIZED, Some(_)) => Failure::Missing(describe(reply.status)),
-                _ => unhealthy(describe(reply.status)),
-            });
+            return Err(refusal(reply.status));
         }
         let (mut search, mut json) = (Search::new(&self.texts), Vec::new());
         let wants_json = !self.fields.is_empty();
@@ -89,10 +85,15 @@ impl Query {
     }
 }
 
-/// The standard phrase, since the server's own is not ours to publish.
-pub fn describe(status: StatusCode) -> String {
-    match status.canonical_reason() {
+/// In the standard phrase, since the server's own is not ours to publish.
+pub fn refusal(status: StatusCode) -> Failure {
+    let reason = match status.canonical_reason() {
         Some(phrase) => format!("HTTP status {} {phrase}", status.as_u16()),
         None => format!("HTTP status {}", status.as_u16()),
+    };
+    match status {
+        // The fault of the check, as with a database.
+        StatusCode::UNAUTHORIZED => Failure::Missing(reason),
+        _ => unhealthy(reason),
     }
 }

@@ -1,5 +1,7 @@
 //! What is sent to an HTTP server.
 
+use std::borrow::Cow;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq_proto::http::Method;
 use ureq_proto::http::header::{self, HeaderName};
@@ -14,8 +16,10 @@ pub struct Request {
     pub method: Method,
     url: Url,
     headers: Headers,
-    pub password: Option<PasswordFile>,
+    password: Option<PasswordFile>,
     body: Option<String>,
+    /// Unless a file may change it.
+    encoded: Option<Vec<u8>>,
 }
 
 impl Request {
@@ -33,16 +37,28 @@ impl Request {
             None if body.is_some() => Method::POST,
             None => Method::GET,
         };
-        Ok(Self {
+        let mut request = Self {
             method,
             url,
             headers: Headers::take(options)?,
             password,
             body,
-        })
+            encoded: None,
+        };
+        if request.password.is_none() && request.headers.files.is_empty() {
+            request.encoded = request.encode().ok();
+        }
+        Ok(request)
     }
 
-    pub fn encode(&self) -> Result<Vec<u8>, Failure> {
+    pub fn bytes(&self) -> Result<Cow<'_, [u8]>, Failure> {
+        match &self.encoded {
+            Some(bytes) => Ok(bytes.into()),
+            None => self.encode().map(Cow::from),
+        }
+    }
+
+    fn encode(&self) -> Result<Vec<u8>, Failure> {
         let (given, authorization) = (self.headers.current()?, self.authorization()?);
         let expects_body = matches!(self.method, Method::POST | Method::PUT | Method::PATCH);
         let body = self.body.as_deref().or(expects_body.then_some(""));
