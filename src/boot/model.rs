@@ -107,7 +107,7 @@ impl Situation {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum ChosenBy {
     /// As its default, or its fallback.
     Loader,
@@ -236,6 +236,8 @@ impl Mode {
 pub enum Intent {
     /// The boot has reached the checker, and the checks are about to run.
     Arrived,
+    /// The machine has lived through the checks, whatever they found.
+    Survived,
     /// The booted system is known-good. After a fallback, or any other one-shot of ours, later
     /// boots must stay there.
     Passed { is_fallback: bool },

@@ -155,7 +155,7 @@ impl<L: Loader> Machine<L> {
 
     /// `health-checker unpin`, as the package manager and the unit call it.
     pub fn unpin(&mut self) -> Option<&'static str> {
-        self.run_command(|recovery, checker| {
+        self.run_command(|mut recovery, checker| {
             recovery.prepare_next_boot(checker);
         })
     }
@@ -204,6 +204,7 @@ impl<L: Loader> Machine<L> {
             bypassed_loader: false,
             has_recent_files: false,
             booted: None,
+            chosen_by: None,
             unknown: None,
         }
     }

@@ -19,9 +19,12 @@ pub struct Backend {
     /// See [`Situation::bypassed_loader`].
     pub bypassed_loader: bool,
     /// By the clock, the booted entry's kernel or initrd was written after the boot.
+    /// It is looked at only until a survey of this boot has named what is running.
     pub has_recent_files: bool,
     /// What an earlier survey of this boot found to be running.
     pub booted: Option<System>,
+    /// And who had chosen it. An update may have changed the default since.
+    pub chosen_by: Option<ChosenBy>,
     /// Why the loader is none of our business, or could not be surveyed.
     pub unknown: Option<String>,
 }
@@ -40,6 +43,7 @@ impl Backend {
             bypassed_loader: false,
             has_recent_files: false,
             booted: None,
+            chosen_by: None,
             unknown: Some(why),
         }
     }
@@ -50,6 +54,7 @@ impl recovery::Backend for Backend {
         let mut situation = self.deployment.deployment().situation(self.chooser());
         situation.mark = self.marks.mark();
         situation.bypassed_loader |= self.bypassed_loader;
+        situation.chosen_by = self.chosen_by.unwrap_or(situation.chosen_by);
         if self.unknown.is_some() {
             situation.unknown.clone_from(&self.unknown);
             // So that no pass is recorded for a system that we cannot name.

@@ -89,8 +89,9 @@ impl Surveyor {
             self.earlier_loader_start.is_some() && self.earlier_loader_start == efi::start_time();
         let by_kexec =
             chooser.is_misled_by_kexec() && (loader_ran_earlier || system::kernel_says_kexec());
-        let booted = chooser.situation().booted.fingerprint;
-        let last_change = booted.and_then(|booted| survey.fingerprinter.last_change(&booted));
+        let booted = (self.booted.is_none()).then(|| chooser.situation().booted.fingerprint);
+        let last_change =
+            (booted.flatten()).and_then(|booted| survey.fingerprinter.last_change(&booted));
         Ok(Backend {
             has_recent_files: last_change > Some(clock::boot_time()),
             marks: Marks::survey(chooser.mark_file()),
@@ -98,6 +99,7 @@ impl Surveyor {
             deployment,
             bypassed_loader: self.soft_rebooted || by_kexec,
             booted: None,
+            chosen_by: None,
             unknown: None,
         })
     }

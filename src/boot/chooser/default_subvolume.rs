@@ -20,8 +20,9 @@ use crate::sys::files::{self, PUBLIC};
 use crate::sys::{clock, mounts::Mounts};
 use crate::text;
 
-/// GRUB counts the boots that never reach us in this variable: see `early-boot/grub-snapshots`.
+/// GRUB counts the boots that die before a verdict in this variable: see `early-boot/grub-snapshots`.
 const FLAG: &str = "health_checker_flag";
+const SURVIVED_FILE: &str = "/run/health-checker/survived";
 const MENU: &str = "/boot/grub2/grub.cfg";
 
 /// What the flag says.
@@ -47,6 +48,8 @@ pub struct Subvolumes {
     pub has_hook: bool,
     /// The hook has booted the last working snapshot in place of the default.
     pub fell_back: bool,
+    /// This boot has lived through the checks, and the flag no longer speaks of it.
+    pub has_survived: bool,
 }
 
 /// What decides the root of the next boot.
@@ -145,13 +148,23 @@ impl Chooser for Subvolumes {
             last_working,
             rebooted,
         } = &self.opensuse;
+        let is_armed = self.has_hook && context.may_reboot;
+        // GRUB's fallback lasts only while the flag is spent.
+        let stay =
+            (self.make_default(&system_of(&self.booted))).filter(|_| self.default_is_spent());
         let steps = match intent {
-            Intent::Arrived => {
-                // GRUB's fallback lasts only while the flag is spent.
-                let stay = self.make_default(&system_of(&self.booted));
-                let is_armed = self.has_hook && context.may_reboot;
-                let flag = self.set_flag(if is_armed { Flag::Armed } else { Flag::Off });
-                [stay.filter(|_| self.default_is_spent()).or(flag), None]
+            Intent::Arrived | Intent::Survived if stay.is_some() => [stay, None],
+            Intent::Arrived if !is_armed => [self.set_flag(Flag::Off), None],
+            Intent::Arrived if self.fell_back => [self.set_flag(Flag::Armed), None],
+            // Not before: a kernel that panics during the checks must use up its tries.
+            Intent::Survived if is_armed => [
+                self.set_flag(Flag::Armed),
+                (!self.has_survived).then_some(Step::NoteSurvival),
+            ],
+            Intent::Arrived | Intent::Survived => [None, None],
+            // What GRUB has counted since were resumes from hibernation.
+            Intent::UpdateInstalled if is_armed && self.has_survived => {
+                [self.set_flag(Flag::Armed), None]
             }
             Intent::UpdateInstalled if context.may_reboot => [None, None],
             Intent::UpdateInstalled | Intent::Withdraw => [self.set_flag(Flag::Off), None],
@@ -192,7 +205,7 @@ impl Subvolumes {
     }
 
     fn default_is_spent(&self) -> bool {
-        self.fell_back && self.flag == Flag::Spent
+        self.fell_back && self.flag == Flag::Spent && !self.has_survived
     }
 
     fn set_flag(&self, flag: Flag) -> Option<Step> {
@@ -279,6 +292,7 @@ pub fn survey() -> Result<Option<Subvolumes>, String> {
         flag: read_flag(),
         has_hook,
         fell_back,
+        has_survived: Path::new(SURVIVED_FILE).exists(),
     }))
 }
 
@@ -314,6 +328,7 @@ pub enum Step {
     RecordWorking(Subvolume),
     SetRebooted(bool),
     SetFlag(Flag),
+    NoteSurvival,
 }
 
 impl model::Step for Step {
@@ -328,6 +343,7 @@ impl model::Step for Step {
                 write(REBOOTED_FILE, text::timestamp(clock::unix_time()) + "\n")
             }
             Self::SetRebooted(false) => files::remove(Path::new(REBOOTED_FILE)),
+            Self::NoteSurvival => write(SURVIVED_FILE, String::new()),
             Self::SetFlag(flag) => {
                 let value = if *flag == Flag::Armed { "armed" } else { "0" };
                 let result = tools::run("grub2-editenv", &["-", "set", &format!("{FLAG}={value}")]);
@@ -348,7 +364,7 @@ impl model::Step for Step {
     }
 
     fn is_routine(&self) -> bool {
-        matches!(self, Self::SetRebooted(_) | Self::SetFlag(_))
+        !matches!(self, Self::SetDefault(_) | Self::RecordWorking(_))
     }
 }
 
@@ -374,6 +390,7 @@ impl fmt::Display for Step {
             }
             Self::SetRebooted(true) => write!(f, "create {REBOOTED_FILE}"),
             Self::SetRebooted(false) => write!(f, "remove {REBOOTED_FILE}"),
+            Self::NoteSurvival => write!(f, "create {SURVIVED_FILE}"),
             Self::SetFlag(_) => write!(f, "reset GRUB's {FLAG}"),
         }
     }

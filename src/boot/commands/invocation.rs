@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::Flock;
+use serde::{Deserialize, Serialize};
 
 use crate::boot::config::{Boot, greenboot};
-use crate::boot::model::{Mode, System};
+use crate::boot::model::{ChosenBy, Mode, System};
 use crate::boot::platform::system::{self, Manager};
 use crate::boot::records::directory::{self, RUNTIME_DIRECTORY};
 use crate::boot::recovery::{Policy, Spared};
@@ -25,6 +26,14 @@ const LAST_RESORT: &str = "last-resort";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// The boot has no other chance of a verdict.
 const FIRST_RUNS_LOCK_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// What the first run of this boot found to be running.
+#[derive(Deserialize, Serialize)]
+pub struct Booted {
+    #[serde(flatten)]
+    pub system: System,
+    pub chosen_by: Option<ChosenBy>,
+}
 
 pub struct Invocation {
     /// `None` for the commands that run no checks.
@@ -102,13 +111,12 @@ impl Invocation {
         }
     }
 
-    /// What the first run of this boot found to be running.
-    pub fn booted(&self) -> Option<System> {
+    pub fn booted(&self) -> Option<Booted> {
         stored::read(&runtime_file(BOOTED)).ok()?
     }
 
-    pub fn note_booted(&self, system: &System) {
-        let _ = stored::write(&runtime_file(BOOTED), system, PUBLIC);
+    pub fn note_booted(&self, booted: &Booted) {
+        let _ = stored::write(&runtime_file(BOOTED), booted, PUBLIC);
     }
 
     pub fn may_act(&self) -> bool {

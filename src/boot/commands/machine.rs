@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::invocation::Invocation;
+use super::invocation::{Booted, Invocation};
 use crate::boot::backend::{Backend, Surveyor};
-use crate::boot::model::Step;
+use crate::boot::model::{Mode, Step};
 use crate::boot::platform::system::{self, Manager};
 use crate::boot::records::directory::StateDirectory;
 use crate::boot::records::state::State;
@@ -34,7 +34,7 @@ impl Machine {
             .filter(|run| run.boot_id != system::boot_id());
         let mut surveyor = Surveyor::default();
         surveyor.earlier_loader_start = earlier_run.map(|run| run.start_time.clone());
-        surveyor.booted = invocation.booted();
+        surveyor.booted = invocation.booted().map(|booted| booted.system);
         Self {
             invocation,
             directory,
@@ -61,9 +61,15 @@ impl recovery::Machine for Machine {
                     Some("the kernel or initrd has been replaced since the boot".to_owned());
             }
             if backend.booted.is_none() && backend.unknown.is_none() {
-                self.invocation
-                    .note_booted(self.surveyor.booted.insert(backend.situation().booted));
+                let boot = backend.situation();
+                self.surveyor.booted = Some(boot.booted.clone());
+                self.invocation.note_booted(&Booted {
+                    system: boot.booted,
+                    chosen_by: Some(boot.chosen_by),
+                });
             }
+        } else if self.invocation.mode == Some(Mode::DryRun) {
+            backend.chosen_by = self.invocation.booted().and_then(|booted| booted.chosen_by);
         }
         Box::new(self.backend.insert(backend).clone())
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::boot::checks::{self, Findings};
 use crate::boot::config::Config;
-use crate::boot::model::{Mode, Verdict};
+use crate::boot::model::{Mode, System, Verdict};
 use crate::boot::platform::system;
 use crate::boot::records::directory;
 use crate::boot::records::report::Report;
@@ -44,14 +44,20 @@ pub fn check(mode: Mode, plugin_dir: Option<&Path>, json: bool) -> Result<Verdic
 
 /// Readies the loader for the next boot. Returns whether every step succeeded.
 pub fn unpin() -> bool {
-    let (recovery, mut machine, _) = between_boots(Invocation::for_changes());
+    let (mut recovery, mut machine, config) = between_boots(Invocation::for_changes());
     if system::is_container() {
         return true;
     }
     if let Some(unknown) = &recovery.facts().boot.unknown {
         log::warn!("Cannot ready the loader for an update, as {unknown}");
     }
-    recovery.prepare_next_boot(&mut machine)
+    let succeeded = recovery.prepare_next_boot(&mut machine);
+    if let Some(System { name, .. }) = recovery.facts().released() {
+        let notice = format!("{name} has failed, but is no longer held back. It boots next.");
+        log::warn!("{notice}");
+        end_held_back_notices(&mut machine, &config, vec![notice]);
+    }
+    succeeded
 }
 
 /// Gives the update that is held back fresh tries, and returns its name.
@@ -60,7 +66,12 @@ pub fn retry() -> Result<String, String> {
         Some(Invocation::for_changes()).filter(|invocation| !invocation.is_locked_out());
     let (recovery, mut machine, config) = between_boots(invocation.ok_or(BUSY)?);
     let update = recovery.retry_update(&mut machine)?;
-    reporting::motd::write(Vec::new(), None);
+    end_held_back_notices(&mut machine, &config, Vec::new());
+    Ok(update.name)
+}
+
+fn end_held_back_notices(machine: &mut Machine, config: &Config, login_message: Vec<String>) {
+    reporting::motd::write(login_message, None);
     if let Some(report) = machine.directory.last_report() {
         let report = Report {
             held_back: None,
@@ -69,7 +80,6 @@ pub fn retry() -> Result<String, String> {
         machine.directory.save_report(&report);
         reporting::metrics::write(&report, &config.boot);
     }
-    Ok(update.name)
 }
 
 pub fn status() -> Status {

@@ -75,17 +75,15 @@ impl Boot {
         }
     }
 
-    /// `nginx (HTTP 502), backup.sh (exited with status 1)`
-    pub fn causes(&self) -> String {
-        let causes: Vec<_> = self
-            .failed
-            .iter()
-            .map(|check| format!("{} ({})", check.name, check.reason))
-            .collect();
-        if causes.is_empty() {
-            "its tries ran out without a verdict".to_owned()
-        } else {
-            causes.join(", ")
+    /// `6.2 failed its health check: nginx (HTTP 502), backup.sh (exited with status 1).`
+    fn failure(&self) -> String {
+        let cause = |check: &FailedCheck| format!("{} ({})", check.name, check.reason);
+        let causes = Vec::from_iter(self.failed.iter().map(cause)).join(", ");
+        match (&self.entry, causes.as_str()) {
+            (entry, "") => format!(
+                "{entry} ran out of tries before any health check. It may have panicked or got stuck."
+            ),
+            (entry, causes) => format!("{entry} failed its health check: {causes}."),
         }
     }
 
@@ -178,10 +176,7 @@ impl History {
             let update = incident
                 .iter()
                 .rfind(|boot| boot.entry == *from && boot.verdict == Verdict::Failed);
-            lines.extend(
-                update
-                    .map(|update| format!("{from} failed its health check: {}.", update.causes())),
-            );
+            lines.extend(update.map(Boot::failure));
             lines.push(format!("The machine was rolled back to {to}."));
         }
         let is_told = |boot: &&Boot| {
@@ -194,11 +189,7 @@ impl History {
             .rfind(|boot| boot.verdict == Verdict::Failed)
             .filter(|boot| !is_told(boot))
         {
-            lines.push(format!(
-                "{} failed its health check: {}.",
-                boot.entry,
-                boot.causes()
-            ));
+            lines.push(boot.failure());
             lines.extend(
                 boot.action
                     .as_ref()

@@ -195,6 +195,17 @@ impl Facts<'_> {
 
     /// The update that is held back, for as long as it is installed.
     pub fn held_back(&self) -> Option<HeldBack> {
+        self.failed_update().filter(|_| self.released().is_none())
+    }
+
+    /// An update that has failed, and that boots next because the unit is disabled.
+    pub fn released(&self) -> Option<System> {
+        let is_default = |update: &System| self.boot.default.iter().any(|it| it.is(update));
+        let update = self.failed_update()?.system;
+        (!self.policy.unit_is_enabled && is_default(&update)).then_some(update)
+    }
+
+    fn failed_update(&self) -> Option<HeldBack> {
         let Self { boot, memory, .. } = self;
         let is_installed = |system: &System| boot.other(system).is_some() || boot.booted.is(system);
         // Before the fallback has passed, only the episode knows of it.

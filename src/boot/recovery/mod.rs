@@ -95,6 +95,7 @@ impl Recovery {
         self.apply(host, &Intent::Arrived);
         let outcome = host.run_checks(self.is_known_good());
         self.survey_is_old = true;
+        self.apply(host, &Intent::Survived);
         if outcome != Outcome::Passed {
             self.survey(host);
             self.boot = self.now.clone();

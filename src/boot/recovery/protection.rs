@@ -21,8 +21,11 @@ impl Facts<'_> {
         } = self;
         let gap = if let Some(veto) = policy.forbids_reboots() {
             &veto.to_string()
+        } else if let Some(update) = self.released() {
+            let name = update.name;
+            &format!("the unit is not enabled, so {name} boots next although it has failed")
         } else if !policy.unit_is_enabled {
-            "the unit is not enabled; run \"systemctl enable health-checker\""
+            "the unit is not enabled; run \"systemctl enable --now health-checker\""
         } else if let Some(unknown) = &boot.unknown {
             unknown
         } else if boot.loader_counts() {

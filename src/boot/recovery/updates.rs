@@ -6,10 +6,12 @@ use crate::boot::model::{Intent, System};
 
 impl Recovery {
     /// For shutdown and for the package manager's hooks. Returns whether every step succeeded.
-    pub fn prepare_next_boot(mut self, machine: &mut impl Machine) -> bool {
+    pub fn prepare_next_boot(&mut self, machine: &mut impl Machine) -> bool {
         if !self.policy.unit_is_enabled {
-            return self.apply(machine, &Intent::Withdraw)
-                & self.apply(machine, &Intent::Mark(None));
+            let succeeded =
+                self.apply(machine, &Intent::Withdraw) & self.apply(machine, &Intent::Mark(None));
+            self.boot.clone_from(&self.now);
+            return succeeded;
         }
         self.admit_in_place_update(machine);
         self.apply(machine, &Intent::UpdateInstalled)

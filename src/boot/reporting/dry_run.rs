@@ -21,6 +21,7 @@ pub fn explain(
         _ if boot.bypassed_loader => "reached by kexec or a soft-reboot".to_owned(),
         _ if facts.is_admins_choice() => "chosen by the admin".to_owned(),
         Some(counter) => format!("try {}, with {} left", counter.done, counter.left),
+        None if boot.booted.is_among(&memory.passed) => "which has passed before".to_owned(),
         None => "not counted by the loader".to_owned(),
     };
     let state = match (&directory.unreadable, directory.unreliable) {
@@ -37,6 +38,11 @@ pub fn explain(
         None => backend.chooser().describe(),
     };
 
+    let next = (boot.next_boot.as_ref()).filter(|next| !next.is(&boot.booted));
+    let update = next.filter(|next| !next.is_among(&memory.passed));
+    let mut fallbacks = memory.usable_systems(boot);
+    fallbacks.retain(|fallback| Some(fallback) != update);
+
     let mut explanation = String::from("\n");
     for (topic, fact) in [
         ("Loader", Some(loader)),
@@ -52,7 +58,11 @@ pub fn explain(
             "Known-good",
             names(memory.known_good()).or(Some("none on record".to_owned())),
         ),
-        ("Fallbacks", names(&memory.usable_systems(boot))),
+        (
+            "Next boot",
+            (update.map(|it| format!("{}, which has yet to pass", it.name))).or(names(next)),
+        ),
+        ("Fallbacks", names(&fallbacks)),
         ("Out of tries", names(boot.exhausted())),
         (
             "Held back",

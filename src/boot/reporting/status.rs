@@ -96,23 +96,19 @@ impl Status {
             checks.map(|check| check_line(&last_words(check), colour)),
         );
 
-        let is_past = |_: &&Report| {
-            !story.is_empty()
-                && self
-                    .last_run
-                    .as_ref()
-                    .is_some_and(|run| run.verdict != Verdict::Failed)
+        let shows_failure = (self.last_run.iter()).any(|run| run.verdict == Verdict::Failed);
+        // A boot that panics leaves no report, so the last one may be of an earlier incident.
+        let is_of_incident = |report: &&Report| {
+            let is_it = |boot: &Boot| boot.time == report.time && boot.entry == report.entry;
+            !shows_failure && self.boots.incident().iter().any(is_it)
         };
-        let past_failures = self
-            .last_failed_boot
-            .iter()
-            .filter(is_past)
-            .flat_map(Report::failed_checks);
-        section(
-            &mut page,
-            "In the last failed boot:\n",
-            past_failures.map(|check| check_line(&last_words(check), colour)),
-        );
+        if let Some(report) = self.last_failed_boot.as_ref().filter(is_of_incident) {
+            section(
+                &mut page,
+                &format!("In the last failed boot, of {}:\n", clean(&report.entry)),
+                (report.failed_checks()).map(|check| check_line(&last_words(check), colour)),
+            );
+        }
         let boots = self.boots.0.iter().rev().take(SHOWN_BOOTS);
         section(
             &mut page,

@@ -214,7 +214,7 @@ fn an_update_that_never_reached_the_checks_is_reported_once() {
     boot(&mut machine, &["*old.conf"], true);
     boot(&mut machine, &["*old.conf", "panics+0-3.conf"], true);
     assert!(
-        machine.read(MOTD).contains("panics failed")
+        machine.read(MOTD).contains("panics ran out of tries")
             && machine.read(MOTD).contains("rolled back to old")
     );
     boot(&mut machine, &["*old.conf", "panics+0-3.conf"], true);

@@ -186,7 +186,7 @@ fn sdbootutil_does_not_leave_the_machine_on_an_untried_kernel_of_the_good_snapsh
     );
     machine
         .run("health-checker --dry-run")
-        .says("good, not counted");
+        .says("good, which has passed before");
 }
 
 #[test]

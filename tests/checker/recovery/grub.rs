@@ -126,6 +126,32 @@ fn a_failing_update_is_tried_held_back_and_retried() {
 }
 
 #[test]
+fn status_tells_of_the_present_failure_and_of_the_end_of_a_hold() {
+    let Some(mut sandbox) = updated() else { return };
+    let fall_back = |sandbox: &mut Sandbox, token: &str| {
+        let options = format!("health-checker.fallback={token} {OPTIONS}");
+        sandbox.boot_kernel("6.1", &options, true).exits(0);
+        sandbox.run("health-checker status")
+    };
+    sandbox.boot_kernel("6.2", &sandbox.try_options(3), false);
+    fall_back(&mut sandbox, "held").says("In the last failed boot, of 6.2");
+
+    // The next update panics.
+    sandbox.generate_menu("0", &["6.3", "6.2", "6.1"], OPTIONS);
+    sandbox.unpin();
+    let options = sandbox.try_options(3);
+    let token = options.split(['=', '.']).nth(2).unwrap();
+    let ran = fall_back(&mut sandbox, token).never_says("last failed boot");
+    ran.says("6.3 ran out of tries before any health check");
+
+    sandbox.set_unit_enabled(false);
+    sandbox.unpin().says("no longer held back");
+    assert!((sandbox.read("/run/motd.d/health-checker")).contains("It boots next"));
+    let ran = sandbox.run("health-checker status");
+    ran.says("6.3 boots next").never_says("is held back");
+}
+
+#[test]
 fn a_trial_outlives_the_loss_of_var() {
     let Some(mut sandbox) = updated() else { return };
     fs::remove_dir_all(sandbox.path("/var/lib/health-checker")).unwrap();
@@ -309,6 +335,40 @@ fn resuming_from_hibernation_costs_no_tries() {
         .unpin()
         .says("try 6.2 3 times")
         .never_says("in place of");
+}
+
+#[test]
+fn a_count_that_linux_cannot_see_is_left_behind_at_shutdown() {
+    let Some(sandbox) = updated() else { return };
+    let before = sandbox.try_options(1);
+    sandbox.unpin();
+    assert_eq!(sandbox.try_options(1), before);
+    sandbox.write("/boot/grub/grubenv", "env_block=512+1\n");
+    sandbox.unpin().says("try 6.2 3 times");
+    assert_ne!(sandbox.try_options(1), before);
+}
+
+#[test]
+fn a_default_that_gets_no_trial_is_not_called_protected() {
+    let Some(sandbox) = updated() else { return };
+    let status = || sandbox.run("health-checker status");
+    status().says("fails a check?       yes");
+    let disabled = format!("{OPTIONS} health-checker-reboot=disabled");
+    sandbox.generate_menu("0", &["6.2", "6.1"], &disabled);
+    status().says("no: GRUB's default has health-checker-reboot=disabled");
+    sandbox.generate_menu("0", &["6.2", "6.1"], "root=UUID=2 ro");
+    status().says("no: GRUB's default, 6.2, is no ordinary entry");
+    sandbox.generate_menu("0", &["6.2"], OPTIONS);
+    status().says("no: 6.2 boots next, with no kernel to go back to");
+}
+
+#[test]
+fn an_update_does_not_make_this_boot_the_admins_choice() {
+    let Some(mut sandbox) = updated() else { return };
+    let ran = sandbox.run("health-checker --dry-run").never_says("admin");
+    ran.says("6.2, which has yet to pass\nFallbacks     6.0\n");
+    sandbox.boot_kernel("6.0", OPTIONS, true);
+    (sandbox.run("health-checker --dry-run")).says("6.0, chosen by the admin");
 }
 
 #[test]

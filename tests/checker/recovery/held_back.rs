@@ -132,7 +132,7 @@ fn the_dry_run_and_status_say_what_is_protected_and_what_would_close_a_gap() {
     };
     let mut machine = sandbox!();
     machine.set_unit_enabled(false);
-    says(&machine, "systemctl enable health-checker");
+    says(&machine, "systemctl enable --now health-checker");
     machine.set_unit_enabled(true);
     says(&machine, "no healthy boot is on record yet");
     machine.boot(true);

@@ -256,6 +256,21 @@ fn a_fallback_by_our_grub_hook_is_made_to_last() {
     assert_eq!(machine.read("/fake/grubenv"), "health_checker_flag=armed\n");
     (machine.run("health-checker status")).says("@/.snapshots/2/snapshot is held back");
 
+    // An update, two resumes from hibernation, and then a shutdown.
+    machine.write("/fake/default-subvolume", "262");
+    machine.write("/fake/grubenv", "health_checker_flag=spent\n");
+    machine.run("health-checker unpin").exits(0);
+    assert_eq!(machine.read("/fake/grubenv"), "health_checker_flag=armed\n");
+
+    // A panic before the verdict must find its try still counted.
+    machine.reboot();
+    machine.write("/proc/cmdline", "health-checker.try=snapshot");
+    machine.write("/fake/grubenv", "health_checker_flag=tried\n");
+    machine.run("health-checker unpin").exits(0);
+    machine.plugin("flag.sh", "grep =tried /fake/grubenv");
+    machine.boot(true).exits(0);
+    assert_eq!(machine.read("/fake/grubenv"), "health_checker_flag=armed\n");
+
     machine.set_unit_enabled(false);
     machine.run("health-checker unpin").exits(0);
     assert_eq!(machine.read("/fake/grubenv"), "health_checker_flag=0\n");

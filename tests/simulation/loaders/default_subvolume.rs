@@ -21,6 +21,7 @@ pub struct Btrfs {
     /// `health_checker_flag`
     flag: String,
     fell_back: bool,
+    has_survived: bool,
     newest: usize,
     default: usize,
     booted: usize,
@@ -57,13 +58,20 @@ impl Btrfs {
                 ["save_env", "-f", _, name] => {
                     (self.flag, has_saved) = (variables[name].clone(), true)
                 }
+                ["configfile", "/grub.cfg"] => _ = variables.insert("reloads".into(), "".into()),
+                ["unset", name] => _ = variables.remove(name),
                 ["-f" | "btrfs-mount-subvol" | "export" | "configfile", ..] => {}
                 _ => panic!("GRUB has no command {command:?}"),
             }
             true
         };
         let script = script.trim_start_matches('\'');
-        let variables = grub_script::run(script, &[("health_checker_flag", &flag)], &mut disk);
+        let flag = ("health_checker_flag", flag.as_str());
+        let mut variables = grub_script::run(script, &[flag], &mut disk);
+        if variables.contains_key("reloads") {
+            let exported = [flag, ("health_checker_is_try", "yes")];
+            variables = grub_script::run(script, &exported, &mut disk);
+        }
         let options = variables.get("extra_cmdline")?;
         assert_eq!(
             options.contains("panic="),
@@ -101,8 +109,8 @@ impl Loader for Btrfs {
     }
 
     fn boot(&mut self, from_menu: Option<usize>) -> usize {
-        let fallback = self.run_hook().filter(|_| from_menu.is_none());
-        self.fell_back = fallback.is_some();
+        let fallback = from_menu.is_none().then(|| self.run_hook()).flatten();
+        (self.fell_back, self.has_survived) = (fallback.is_some(), false);
         self.booted = from_menu.or(fallback).unwrap_or(self.default);
         self.booted
     }
@@ -134,6 +142,7 @@ impl Loader for Btrfs {
             },
             has_hook: self.has_hook,
             fell_back: self.fell_back,
+            has_survived: self.has_survived,
         };
         (
             chooser::Detected::DefaultSubvolume(subvolumes),
@@ -149,6 +158,7 @@ impl Loader for Btrfs {
             Step::SetDefault(id) => self.default = *id as usize,
             Step::RecordWorking(subvolume) => self.opensuse.last_working = Some(subvolume.clone()),
             Step::SetRebooted(is_set) => self.opensuse.rebooted = *is_set,
+            Step::NoteSurvival => self.has_survived = true,
             Step::SetFlag(_) if !self.has_hook => {
                 return Err("rule 2: wrote a flag that nothing reads");
             }

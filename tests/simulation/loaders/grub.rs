@@ -229,6 +229,7 @@ impl Loader for Grub {
             command_line: self.options.clone(),
             tries: 3,
             unwritable: (self.writes == Writes::Nowhere).then(|| "LVM".to_owned()),
+            counts_in_block: self.writes == Writes::Block,
             files: self.files(),
             ..Menu::default()
         };

@@ -72,7 +72,7 @@ impl Chooser for Menu {
     fn plan(&self, intent: &Intent, context: &Context) -> Plan {
         let running = self.running();
         let mut steps = match intent {
-            Intent::Mark(_) => return Plan::new(),
+            Intent::Survived | Intent::Mark(_) => return Plan::new(),
             Intent::Arrived => Vec::new(),
             Intent::Passed { is_fallback } => pin::stay(&self.blessed(), *is_fallback, context),
             Intent::NoVerdict => {

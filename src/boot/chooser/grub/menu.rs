@@ -9,6 +9,7 @@ use crate::boot::chooser::{marks, ordinary};
 use crate::boot::model::{
     Alternative, ChosenBy, Counter, Cover, Protection, Scope, Situation, System,
 };
+use crate::boot::platform::system;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Menu {
@@ -32,6 +33,8 @@ pub struct Menu {
     pub tries: u32,
     /// What keeps GRUB from writing to its directory, as in "LVM".
     pub unwritable: Option<String>,
+    /// GRUB counts in a block of btrfs, which Linux does not show as a file.
+    pub counts_in_block: bool,
     pub files: Files,
 }
 
@@ -103,11 +106,12 @@ impl Menu {
             && self.unwritable.is_none()
     }
 
-    /// GRUB has counted tries within this one boot, so they were resumes from hibernation.
+    /// GRUB may have counted tries within this one boot, which were resumes from hibernation.
     pub(super) fn has_resumed(&self, diversion: &Diversion) -> bool {
         let token = self.files.record.token();
+        let has_counted = self.tries_left(diversion) < diversion.tries;
         self.files.record.since_boot == self.boot_id
-            && self.tries_left(diversion) < diversion.tries
+            && (has_counted || (self.counts_in_block && diversion.tries > 0))
             && self.this_try().is_none()
             && marks::find(&self.command_line, marks::FALLBACK) != Some(&token)
     }
@@ -145,20 +149,40 @@ impl Menu {
         others
     }
 
+    /// A kernel of ours other than the default's.
+    fn has_spare_kernel(&self, default: &System) -> bool {
+        (self.entries.iter()).any(|entry| entry.is_ours && entry.system.name != default.name)
+    }
+
+    /// Why the default, or the update that replaces it, would boot with no trial.
+    fn obstacle_to_trial(&self, default: &Entry) -> Option<String> {
+        let name = &default.system.name;
+        let ours = || self.entries.iter().filter(|entry| entry.is_ours);
+        let options = default.commands.kernel_line();
+        Some(if !self.files.reads_custom {
+            "grub.cfg does not source custom.cfg; restore 41_custom".to_owned()
+        } else if self.is_pinned {
+            format!("GRUB's default is pinned to {name}; set it to 0")
+        } else if !default.is_ours {
+            format!("GRUB's default, {name}, is no ordinary entry of this system")
+        } else if let Some(word) = options.and_then(system::word_against_reboots_in) {
+            format!("GRUB's default has {word}; remove that option")
+        } else if !self.has_spare_kernel(&default.system) && default.version.is_none() {
+            "an update replaces the only kernel; install a second one".to_owned()
+        } else if !default.system.is(&self.booted) && ours().all(|it| it.system.is(&default.system))
+        {
+            format!("{name} boots next, with no kernel to go back to; install a second one")
+        } else {
+            return None;
+        })
+    }
+
     fn protection(&self) -> Protection {
-        let Some(default) = &self.default else {
+        let Some(default) = self.default.as_ref().and_then(|system| self.entry(system)) else {
             return Protection::none("GRUB's default is not one of this system's kernels");
         };
-        let is_spare = |entry: &Entry| entry.is_ours && entry.system.name != default.name;
-        let outlives_an_update =
-            |entry: &Entry| is_spare(entry) || (entry.is_ours && entry.version.is_some());
-        if !self.files.reads_custom {
-            return Protection::none("grub.cfg does not source custom.cfg; restore 41_custom");
-        } else if self.is_pinned {
-            let why = format!("GRUB's default is pinned to {}; set it to 0", default.name);
+        if let Some(why) = self.obstacle_to_trial(default) {
             return Protection::none(&why);
-        } else if !self.entries.iter().any(outlives_an_update) {
-            return Protection::none("an update replaces the only kernel; install a second one");
         }
         let waits_at_panic = ordinary::last_value(&self.command_line, "panic") == Some("0");
         let early = match &self.unwritable {
@@ -174,10 +198,10 @@ impl Menu {
             goes_back: Scope::Kernel,
             failed_check: Cover::Covered,
             panic: early.clone(),
-            broken_initrd: match self.entries.iter().any(is_spare) {
+            broken_initrd: match self.has_spare_kernel(&default.system) {
                 true => early,
                 false => Cover::Gap(
-                    "a rebuilt initrd replaces the only one; install a second kernel".to_owned(),
+                    "rebuilding the only kernel's initrd leaves none to go back to; install a second kernel".to_owned(),
                 ),
             },
         }

@@ -35,7 +35,7 @@ impl Chooser for Menu {
 
 impl Menu {
     fn steps(&self, intent: &Intent, context: &Context) -> Vec<Step> {
-        if matches!(intent, Intent::Mark(_)) {
+        if matches!(intent, Intent::Survived | Intent::Mark(_)) {
             return Vec::new();
         }
         let record = self.wanted(intent, context);

@@ -90,6 +90,7 @@ pub fn survey(survey: &mut Survey) -> Result<Option<Menu>, String> {
             .any(|norm| kernel.payload.can_stand_in_for(&norm.payload)),
         version: kernel.version.clone(),
     };
+    let counts_in_block = variable("env_block").is_some();
     Ok(Some(Menu {
         uses_blscfg: config.uses_blscfg,
         entries: kernels.iter().map(entry).collect(),
@@ -101,7 +102,8 @@ pub fn survey(survey: &mut Survey) -> Result<Option<Menu>, String> {
         boot_id: system::boot_id(),
         is_bypassed: !names_image || is_misnamed,
         tries: system::kernel_tries(&mut survey.warnings),
-        unwritable: obstacle_to_writing(directory, variable("env_block").is_some()),
+        unwritable: obstacle_to_writing(directory, counts_in_block),
+        counts_in_block,
         command_line,
         files,
     }))

@@ -36,7 +36,7 @@ impl Ostree {
                 moving.unwrap_or_else(|| self.arming(context, fresh_tries))
             }
             Intent::Withdraw => return self.withdrawal(),
-            Intent::Mark(_) => return Vec::new(),
+            Intent::Survived | Intent::Mark(_) => return Vec::new(),
         };
         [steps, self.pinning(to_keep)].concat()
     }
