@@ -52,17 +52,17 @@ bootstrap() {
 make_debian() {
     debian_root "$release" "$PACKAGES" "$1/root"
     mv "$1"/root/boot/vmlinuz-* "$1/vmlinuz"
-    make_initrd "$1/root" >"$1/initrd"
+    make_initrd "$1/root" "$here/initrd-init" "${MODULES[@]}" >"$1/initrd"
     rm -rf "$1"/root/usr/lib/modules/*/kernel "$1"/root/boot/initrd.img-*
 }
 
+# make_initrd ROOT INIT MODULE...: prints an initrd with busybox, and with what ROOT/initrd holds.
 make_initrd() {
-    local root=$1 tree=$1/initrd n=10 kernel module
-    kernel=$(ls "$root/usr/lib/modules")
+    local root=$1 tree=$1/initrd n=10 module
     mkdir -p "$tree"/{bin,dev,modules,proc,root}
     cp "$(find "$root/usr" -name busybox -type f -perm -u+x -print -quit)" "$tree/bin/"
-    cp "$here/initrd-init" "$tree/init"
-    for module in $(chroot "$root" modprobe -S "$kernel" --show-depends -a "${MODULES[@]}" |
+    cp "$2" "$tree/init"
+    for module in $(chroot "$root" modprobe -S "$(ls "$root/usr/lib/modules")" --show-depends -a "${@:3}" |
         awk '$1 == "insmod" && !/crc32c-intel/ && !seen[$2]++ { print $2 }'); do
         xz -dcf "$root$module" >"$tree/modules/$n.ko"
         n=$((n + 1))

@@ -60,20 +60,28 @@ clean_up() {
     if mountpoint -q disk; then umount disk; fi
 }
 
-# machine KIND: starts from a copy of a machine that has booted once and passed, in snapshot 1.
-# Each kind (bls, uki, legacy, ext4) is installed and booted once a run.
-machine() {
+# copy_of_machine NAME COMMAND...: copies here the disks that COMMAND makes. It runs once a run.
+copy_of_machine() {
     local original=$work/$release/machine-$1
-    bootstrap
-    if [[ ! -e $original/ready ]]; then
+    (
+        flock 8
+        [[ -e $original/ready ]] && exit
         rm -rf "$original"
-        run_in "$original" first_boot "$1"
-        ((status == 0)) || fail "the first boot failed: see $original"
+        run_in "$original" "${@:2}"
+        ((status == 0)) || fail "the machine to start from has failed: see $original"
         touch "$original/ready"
-    fi
+    ) 8>"$original.lock"
+    find "$original" -maxdepth 1 \( -name '*.img' -o -name vars.fd \) -exec cp --sparse=always -t . {} +
+}
+
+# machine KIND: starts from a copy of a machine that has booted once and passed, in snapshot 1.
+# The kinds are bls, uki, legacy and ext4.
+machine() {
+    bootstrap
+    copy_of_machine "$1" first_boot "$1"
     kind=$1
-    cp --sparse=always "$original"/*.img .
-    if [[ -e esp.img ]]; then cp "$original/vars.fd" .; fi
+    # Before Linux 6.7, two file systems with one ID cannot be mounted at once.
+    [[ $kind == ext4 ]] || btrfstune -m root.img
     mount_root
 }
 

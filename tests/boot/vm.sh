@@ -120,16 +120,26 @@ boot() {
 }
 
 ends() {
-    local ran outcome
+    settle
+    assert_boot 's|.*rig: root is .*/\.snapshots/\([0-9]*\)/snapshot.*|\1|p' "$@"
+    logged 'rig: canary check|canary: another check has failed the boot'
+}
+
+# Waits for the boot to come to rest or to end, and sets $outcome.
+settle() {
     outcome=$(guest /usr/lib/rig/outcome) || outcome=going-down
     if [[ $outcome == *going-down ]]; then
         wait_for_ending
         outcome=$ending
     fi
-    ran=$(sed -n 's|.*rig: root is .*/\.snapshots/\([0-9]*\)/snapshot.*|\1|p' "$console")
+}
+
+# assert_boot SED-SCRIPT SYSTEM OUTCOME. The script finds on the console which system ran.
+assert_boot() {
+    local ran
+    ran=$(sed -n "$1" "$console")
     echo "boot $boots: ${ran:=-} $outcome"
-    [[ "$ran $outcome" == "$1 $2" ]] || fail "boot $boots: expected \"$1 $2\", got \"$ran $outcome\""
-    logged 'rig: canary check|canary: another check has failed the boot'
+    [[ "$ran $outcome" == "$2 $3" ]] || fail "boot $boots: expected \"$2 $3\", got \"$ran $outcome\""
     not_logged 'ordering cycle'
 }
 

@@ -13,17 +13,16 @@ grub_boot() {
 }
 
 grub_ends() {
-    local ran outcome=going-down
-    if [[ $2 != early ]] && answer; then outcome=$(guest /usr/lib/rig/outcome) || outcome=going-down; fi
-    if [[ $outcome == *going-down ]]; then
+    if [[ $2 != early ]] && answer; then
+        settle
+    else
         wait_for_ending
         outcome=$ending
-        if [[ $ending != poweroff ]] && ! grep -aq 'Starting.* health-checker.service' "$console"; then outcome=early; fi
     fi
-    ran=$(sed -n 's/.*Command line: BOOT_IMAGE=[^ ]*7\.0\.\([0-9]*\)-rig.*/\1/p' "$console")
-    echo "boot $boots: $ran $outcome (at $SECONDS s)"
-    [[ "$ran $outcome" == "$1 $2" ]] || fail "boot $boots: expected \"$1 $2\", got \"$ran $outcome\""
-    not_logged 'ordering cycle'
+    if [[ ! $qemu && $ending != poweroff ]] && ! grep -aq 'Starting.* health-checker.service' "$console"; then
+        outcome=early
+    fi
+    assert_boot 's/.*Command line: BOOT_IMAGE=[^ ]*7\.0\.\([0-9]*\)-rig.*/\1/p' "$@"
 }
 
 grub_install() { holds "dpkg -i /var/cache/rig/$1.deb"; }
@@ -38,15 +37,8 @@ grub_update() {
 # Starts from a copy of a machine that has just installed kernel 2, and was shut down. That saves
 # a boot where the fault is in the root: /etc/broken-N fails a check, and /etc/unmountable-N a mount.
 grub_updated_machine() {
-    local original=$work/$release/machine-grub
-    if [[ ! -e $original/ready ]]; then
-        rm -rf "$original"
-        run_in "$original" grub_first_update
-        ((status == 0)) || fail "the first update failed: see $original"
-        touch "$original/ready"
-    fi
+    copy_of_machine grub grub_first_update
     grub_select bios
-    cp --sparse=always "$original"/*.img .
     mount_root
     grub_attach
 }
@@ -293,6 +285,41 @@ scenario_grub_blscfg() {
     grub_install 4
     grub_boot 4 passed
     grub_was_on_trial
+}
+
+# The hook for transactional systems, in a menu with SUSE's layout whose entries only speak.
+# Debian's GRUB has no btrfs-mount-subvol, so the files lie where that would have mounted them.
+scenario_grub_snapshot_hook() {
+    local snapshot=.snapshots/1/snapshot
+    grub_machine bios
+    grub_script /usr/bin/transactional-update
+    GRUB_FS=btrfs PATH=$PWD/disk/usr/bin:$PATH "$top/early-boot/grub-snapshots" >hook.cfg
+    grub_in_boot "mkdir -p usr/lib/healthbox var/lib/misc $snapshot/boot/grub2
+        touch usr/lib/healthbox/reboot-if-stuck
+        echo LAST_WORKING_SNAPSHOT=@/$snapshot >var/lib/misc/health-check.state
+        cat '$here/grub/snapshot.cfg' '$PWD/hook.cfg' | tee grub/grub.cfg >$snapshot/boot/grub2/grub.cfg
+        printf '%s\n' '# GRUB Environment Block' health_checker_flag=armed | cat - grub/grubenv |
+            sed 3d | head -c 1024 >grubenv && mv grubenv grub/"
+
+    start_qemu
+    await 'automatically'
+    type_keys '^\r'
+    grub_says 'booted other'
+    not_logged 'rig: .*='
+    for _ in 1 2; do
+        start_qemu
+        grub_says 'booted default' health-checker.try=snapshot panic=10
+    done
+    start_qemu
+    grub_says 'booted default' "rootflags=subvol=/@/$snapshot" health-checker.fallback=snapshot
+    not_logged 'rig: panic='
+}
+
+grub_says() {
+    local line
+    await 'rig: booted (default|other)'
+    grub_cut_power
+    for line; do logged "rig: $line"; done
 }
 
 # The admin is in charge

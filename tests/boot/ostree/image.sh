@@ -17,7 +17,7 @@ readonly OSTREE_DISKS=(
 
 # Sets $ostree_base to a directory with tree/, which is Debian forky laid out for ostree, and the loaders.
 ostree_bootstrap() {
-    cached ostree "$(declare -p OSTREE_{PACKAGES,MODULES,GRUB_MODULES}; declare -f ostree_make_base ostree_make_initrd; cat "$here/ostree/initrd-init")" \
+    cached ostree "$(declare -p OSTREE_{PACKAGES,MODULES,GRUB_MODULES}; declare -f ostree_make_base {ostree_,}make_initrd; cat "$here/ostree/initrd-init")" \
         ostree_make_base
     ostree_base=$cached
 }
@@ -50,19 +50,10 @@ ostree_make_base() {
 
 # ostree_make_initrd ROOT MODULE...
 ostree_make_initrd() {
-    local root=$1 tree=$1/initrd n=10 module
-    mkdir -p "$tree"/{bin,dev,etc/ostree,modules,proc,run,sysroot}
-    cp "$root/usr/bin/busybox" "$tree/bin/"
-    cp "$here/ostree/initrd-init" "$tree/init"
+    mkdir -p "$1"/initrd/{etc/ostree,run,sysroot}
     printf '%s\n' '[sysroot]' readonly=true '[composefs]' enabled=no |
-        tee "$root/usr/lib/ostree/prepare-root.conf" >"$tree/etc/ostree/prepare-root.conf"
-    for module in $(chroot "$root" modprobe -S "$(ls "$root/usr/lib/modules")" --show-depends -a "${@:2}" |
-        awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
-        xz -dcf "$root$module" >"$tree/modules/$n.ko"
-        n=$((n + 1))
-    done
-    chroot "$root" sh -c 'cd /initrd && find . | busybox cpio -o -H newc' 2>/dev/null
-    rm -r "$tree"
+        tee "$1/usr/lib/ostree/prepare-root.conf" >"$1/initrd/etc/ostree/prepare-root.conf"
+    make_initrd "$1" "$here/ostree/initrd-init" "${@:2}"
 }
 
 # Makes tree/: the base with our packages installed and enabled, as an image's build would leave it.

@@ -7,15 +7,8 @@
 
 # ostree_machine grub|systemd-boot: a machine on which version 1 has passed. It is left running.
 ostree_machine() {
-    local original=$work/$release/machine-ostree
     ostree_bootstrap
-    if [[ ! -e $original/ready ]]; then
-        rm -rf "$original"
-        run_in "$original" ostree_install
-        ((status == 0)) || fail "the installation failed: see $original"
-        touch "$original/ready"
-    fi
-    cp --sparse=always "$original"/*.img .
+    copy_of_machine ostree ostree_install
     if [[ $1 == grub ]]; then
         # QEMU stands in for the boot sector: it starts GRUB's core image.
         own_disks=("${OSTREE_DISKS[@]}" -kernel "$ostree_base/grub.img")
@@ -32,18 +25,10 @@ ostree_stage() { holds "ostree admin deploy --stage os/$1 >/dev/null"; }
 
 # ostree_boot VERSION OUTCOME: as "boot" in vm.sh.
 ostree_boot() {
-    local ran outcome
     power_off
     power_on
-    outcome=$(guest /usr/lib/rig/outcome) || outcome=going-down
-    if [[ $outcome == *going-down ]]; then
-        wait_for_ending
-        outcome=$ending
-    fi
-    ran=$(sed -n 's/.*rig: deployment is \([-a-z0-9]*\).*/\1/p' "$console")
-    echo "boot $boots: $ran $outcome"
-    [[ "$ran $outcome" == "$1 $2" ]] || fail "boot $boots: expected \"$1 $2\", got \"$ran $outcome\""
-    not_logged 'ordering cycle'
+    settle
+    assert_boot 's/.*rig: deployment is \([-a-z0-9]*\).*/\1/p' "$@"
 }
 
 # ostree_dies PATTERN: this boot logs PATTERN, never reaches the checker, and resets the machine.
