@@ -64,6 +64,7 @@ test-packages:
 
 bench:
 	benches/run
+	benches/watch
 
 version:
 	@echo $(VERSION)
