@@ -9,7 +9,7 @@ use super::scope::{Name, Scope};
 use crate::check::{Definition, definition};
 use crate::config::{self, Document, value};
 
-const HEADER: &str = "# See health-watch.conf(5). After an edit, restart the watch.";
+const HEADER: &str = "# See health-watch.conf(5). After an edit, run: health-watch add UNIT";
 
 pub struct Settings {
     pub check: Definition,

@@ -203,10 +203,7 @@ fn making_updates_safe() {
     let [check, turn_on, protection, status, journal, retry, turn_off] =
         examples("docs/updates.md");
     let mut machine = sandbox!();
-    machine.write(
-        "/etc/health-checker.conf.d/nginx.conf",
-        check.replace("127.0.0.1", &web_server()),
-    );
+    machine.configure(&check.replace("127.0.0.1", &web_server()));
     machine
         .run(&turn_on)
         .exits(0)
@@ -221,7 +218,7 @@ fn making_updates_safe() {
     machine.recorder("journalctl", "");
     machine
         .run(&journal)
-        .calls(&["journalctl -b -1 -u health-checker"]);
+        .calls(&["journalctl -b -1 -u health-checker -u nginx"]);
     machine
         .run(&retry)
         .exits(0)

@@ -24,8 +24,11 @@ pub fn table(services: &[Service]) -> String {
     let mut lines = vec![row("UNIT", "HEALTH", "SINCE", "REASON")];
     for service in services {
         let since = service.since.map_or("-".into(), text::timestamp);
-        let reason = service.reason.as_deref().unwrap_or_default();
-        lines.push(row(&name(service), service.health.word(), &since, reason));
+        let reason = match (&service.reason, service.health) {
+            (Some(reason), Health::Healthy) => format!("the last check failed: {reason}"),
+            (reason, _) => reason.clone().unwrap_or_default(),
+        };
+        lines.push(row(&name(service), service.health.word(), &since, &reason));
         lines.extend(notes(service).map(|note| format!("  {note}")));
     }
     (lines.iter()).fold(String::new(), |table, line| {
