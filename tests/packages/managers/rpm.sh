@@ -15,7 +15,7 @@ prepare() {
     [[ $scriptlets == *health-checker.service* && $scriptlets != *%* ]] || fail "a macro was not expanded"
     mkdir -p /usr/share/licenses
     add_stand_in base /usr/share/base-stand-in \
-        "$(rpm -qp --requires "$@" | grep -vE 'healthbox|^rpmlib' | sed 's/^/Provides: /')"
+        "$(rpm -qp --requires /mnt/*/healthbox*.@(x86_64|noarch).rpm | grep -vE 'healthbox|^rpmlib' | sed 's/^/Provides: /')"
 }
 
 package_file() { echo "$1/$2"-[0-9]*.@(x86_64|noarch).rpm; }
